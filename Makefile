@@ -1,0 +1,32 @@
+SHELL := bash
+.SHELLFLAGS := -eu -o pipefail -c
+.DELETE_ON_ERROR:
+.DEFAULT_GOAL := demo
+
+PYTHON ?= python3
+OUT ?= out
+BIN := .venv/bin
+AGEEST ?= $(BIN)/ageest
+# An order-only prerequisite of whatever runs $(AGEEST). Pass INSTALLED= to use your own install.
+INSTALLED ?= .venv/installed
+
+.PHONY: demo test lint
+
+demo: | $(INSTALLED)
+	$(AGEEST) predict --format table \
+	  "$$($(BIN)/python -c 'from matplotlib.cbook import get_sample_data as path; print(path("grace_hopper.jpg", asfileobj=False))')"
+
+test: lint
+	$(BIN)/pytest
+
+lint: | $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+include $(wildcard make/*.mk)

@@ -1,0 +1,1 @@
+"""Decoding photos, finding faces, and cutting them out."""

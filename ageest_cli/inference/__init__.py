@@ -1,0 +1,1 @@
+"""Ages for photos and video."""

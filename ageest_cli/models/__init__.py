@@ -1,0 +1,1 @@
+"""Backbones, heads, checkpoints and their conversion to ONNX."""

@@ -1,0 +1,1 @@
+"""Folds, duplicates and leak checks."""

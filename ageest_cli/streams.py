@@ -1,0 +1,93 @@
+"""Where bytes come from and go to: standard input as a file, and output that is whole or absent."""
+
+import atexit
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import BinaryIO
+
+from ageest_cli.errors import UsageError, UserError
+
+STANDARD_STREAM = Path("-")
+
+
+@cache
+def scratch_folder() -> Path:
+    """A temporary folder that lasts as long as the process."""
+    folder = tempfile.mkdtemp(prefix="ageest-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
+
+
+def input_name(source: Path) -> str:
+    """What a message calls this input."""
+    return "standard input" if source == STANDARD_STREAM else str(source)
+
+
+@cache
+def seekable_input(source: Path) -> Path:
+    """`source` as a regular file. A pipe is copied to disk once, since it can't be read twice."""
+    if source == STANDARD_STREAM:
+        if sys.stdin.isatty():
+            raise UsageError("No input was given; name a file or pipe one in.")
+        return _spool(sys.stdin.buffer, source)
+    if source.is_fifo():
+        with source.open("rb") as pipe:
+            return _spool(pipe, source)
+    if source.is_dir():
+        raise UserError(f"{source} is a folder; name a file instead.")
+    if not source.exists():
+        raise UserError(f"{source} does not exist; check the path.")
+    return source
+
+
+def _spool(pipe: BinaryIO, source: Path) -> Path:
+    with tempfile.NamedTemporaryFile(dir=scratch_folder(), delete=False) as copy:
+        shutil.copyfileobj(pipe, copy)
+        if not copy.tell():
+            raise UserError(
+                f"Nothing came in on {input_name(source)}: the step before produced nothing; "
+                "see its messages."
+            )
+    return Path(copy.name)
+
+
+def check_output(output: Path | None, inputs: Iterable[Path] = (), *, binary: bool = True) -> None:
+    """Refuse, before any work is done, an output that can't be written or would lose data."""
+    if output is None or output == STANDARD_STREAM:
+        if binary and sys.stdout.isatty():
+            raise UsageError("The output is binary; redirect it with > FILE, or pass -o FILE.")
+    elif output.is_dir():
+        raise UsageError(f"{output} is a folder; name a file as the output.")
+    elif not output.parent.is_dir():
+        raise UserError(f"{output} can't be written: create the folder {output.parent} first.")
+    elif output.exists() and any(path.exists() and path.samefile(output) for path in inputs):
+        raise UsageError(f"{output} is also an input; write the output to another file.")
+
+
+@contextmanager
+def open_output(output: Path | None) -> Iterator[BinaryIO]:
+    """Standard output, or a file that replaces `output` only once it is complete."""
+    if output is None or output == STANDARD_STREAM:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    if output.exists() and not output.is_file():  # /dev/null and pipes must not be replaced
+        with output.open("wb") as device:
+            yield device
+        return
+    target = output.resolve()
+    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
