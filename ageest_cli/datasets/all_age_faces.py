@@ -1,0 +1,40 @@
+"""All-Age-Faces: `00000A02.jpg` is photo 0, of a 2-year-old."""
+
+import re
+from collections.abc import Iterator
+
+from ageest_cli.datasets.dataset import Dataset, Row
+from ageest_cli.datasets.folder import Folder
+from ageest_cli.schema import Split
+
+NAME = re.compile(r"(?P<number>\d{5})A(?P<age>\d\d)", re.IGNORECASE)
+LISTS = re.compile(r"(train|val)\.txt", re.IGNORECASE)
+SPLITS = {"train": Split.TRAIN, "val": Split.TEST}  # the authors test on their "val" list
+FIRST_MALE = 7381  # the photos are numbered women first
+
+
+def read(folder: Folder) -> Iterator[Row]:
+    splits = {
+        listed["number"]: SPLITS[name[1].lower()].value
+        for file, name in folder.files_named(LISTS)
+        for listed in NAME.finditer(file.read_text())
+    }
+    photos = list(folder.photos_named(NAME))
+    # The download holds each face a second time, aligned, under the same name.
+    originals = [(photo, name) for photo, name in photos if "original" in photo.parent.name.lower()]
+    for photo, name in originals or photos:
+        yield {
+            "path": photo,
+            "age": int(name["age"]),
+            "split": splits.get(name["number"]),
+            "gender": "female" if int(name["number"]) < FIRST_MALE else "male",
+        }
+
+
+DATASET = Dataset(
+    name="all-age-faces",
+    terms="citation asked; no licence stated",
+    layout="photos named like 00000A02.jpg",
+    recognises=lambda folder: folder.mostly_named(NAME),
+    read=read,
+)
