@@ -1,7 +1,7 @@
 """Options that mean the same in every command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -33,3 +33,24 @@ Over = Annotated[
         min=1, max=100, metavar="AGE", help="Add the probability of at least this age; repeatable."
     ),
 ]
+Photos = Annotated[
+    list[Path] | None,
+    typer.Argument(
+        help="Photos, folders or manifests; none, or -, is standard input.", show_default=False
+    ),
+]
+WhichFaces = Annotated[
+    Literal["all", "largest"] | None,
+    typer.Option(
+        help="Every face, or the largest and most central. [default: largest if labelled, else all]"
+    ),
+]
+SmallestFace = Annotated[
+    str | None,
+    typer.Option(
+        metavar="SIZE",
+        help="Pixels (40) or a share of the shorter side (25%). [default: 40, or 2.5% if more]",
+    ),
+]
+NoDetect = Annotated[bool, typer.Option("--no-detect", help="Take the whole picture as the face.")]
+Strict = Annotated[bool, typer.Option("--strict", help="Exit 1 if any photo can't be read.")]

@@ -1,0 +1,178 @@
+"""Photos as upright RGB pixels, decoded no larger than they are needed."""
+
+import hashlib
+import io
+import os
+import stat
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from ageest_cli.errors import PhotoTooLargeError, UnreadablePhotoError
+from ageest_cli.faces.align import PADDING, Matrix, warp
+
+PhotoSource = str | os.PathLike[str] | Image.Image | NDArray[np.uint8]
+
+MAX_PIXELS = 200_000_000
+MAX_FILE_BYTES = 2 * 1024**3
+
+_COMMON_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM")
+_RARER_FORMATS = ("WEBP", "TIFF", "JPEG2000", "AVIF", "HEIF")
+_SMALLEST_DRAFT = 150  # decoding a shorter side below this saves less than a second decode costs
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+# Pillow refuses at twice its setting, and by default that is below our limit.
+if Image.MAX_IMAGE_PIXELS:
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+
+
+class Photo:
+    """A picture at full, half, quarter... size. Coordinates are those of the upright, full one."""
+
+    def __init__(self, image: Image.Image, name: str, content: bytes | None = None) -> None:
+        self.name, self._image, self._content = name, image, content
+        self._levels: dict[int, Image.Image] = {}
+        if image.width * image.height > MAX_PIXELS:
+            raise _too_large(name)
+        with _decoding(name):
+            self.pages = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
+            if image.format == "TIFF":
+                image.load()  # which applies the orientation, and removes the tag
+            orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+            self._turn = _UPRIGHT.get(orientation)
+        self.width, self.height = image.size[::-1] if self._turn and orientation > 4 else image.size
+
+    @classmethod
+    def open(cls, source: PhotoSource) -> Self:
+        """From a path, a PIL image, or an array of height x width x RGB."""
+        if isinstance(source, Image.Image):
+            return cls(source, "The image")
+        if isinstance(source, np.ndarray):
+            if source.dtype != np.uint8 or source.shape[2:] not in ((), (3,), (4,)):
+                raise UnreadablePhotoError(
+                    f"The array is {source.dtype} {source.shape}; pass uint8 (height, width, 3)."
+                )
+            with _decoding("The array"):
+                return cls(Image.fromarray(source), "The array")
+        return cls.from_bytes(read_photo(Path(source)), os.fspath(source))
+
+    @classmethod
+    def from_bytes(cls, content: bytes, name: str) -> Self:
+        with _decoding(name):
+            return cls(_identify(content), name, content)
+
+    def level(self, step: float) -> tuple[Image.Image, int]:
+        """The smallest copy whose pixel spans at most `step` of the photo's, and what it spans."""
+        wanted = 1 << max(0, int(step).bit_length() - 1)
+        if wanted not in self._levels:
+            if wanted < min(self._levels, default=wanted + 1):
+                self._decode(wanted)
+            finer = max(reduction for reduction in self._levels if reduction <= wanted)
+            if finer < wanted:
+                self._levels[wanted] = self._levels[finer].reduce(wanted // finer)
+        return self._levels[wanted], wanted
+
+    def cut(self, matrix: Matrix, size: int) -> Image.Image:
+        """`align.warp` of the photo, from the smallest copy that has the detail."""
+        image, reduction = self.level(1 / np.hypot(*matrix[0, :2]))
+        return warp(image, matrix * (reduction, reduction, 1), size)
+
+    def _decode(self, reduction: int) -> None:
+        image, reduced_by = self._image, 1
+        with _decoding(self.name):
+            if self._content and image.format in ("JPEG", "MPO"):
+                if self._levels:
+                    image = _identify(self._content)
+                reduction = max(1, min(reduction, min(image.size) // _SMALLEST_DRAFT))
+                width = image.width
+                if draft := image.draft(None, (width // reduction, image.height // reduction)):
+                    reduced_by = round(width / draft[1][2])
+            image.load()
+            image = _as_rgb(image)
+        self._levels[reduced_by] = image if self._turn is None else image.transpose(self._turn)
+
+
+def read_photo(path: Path) -> bytes:
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise UnreadablePhotoError(f"{path} is not a regular file; name a photo.")
+        if status.st_size > MAX_FILE_BYTES:
+            raise PhotoTooLargeError(f"{path} is over 2 GiB; save a smaller copy.")
+        if not status.st_size:
+            raise UnreadablePhotoError(f"{path} is empty; copy it again.")
+        return path.read_bytes()
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise UnreadablePhotoError(f"{path} can't be read ({cause}); check the path.") from error
+
+
+def photo_hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def _identify(content: bytes) -> Image.Image:
+    try:
+        return Image.open(io.BytesIO(content), formats=_COMMON_FORMATS)
+    except UnidentifiedImageError:
+        _load_rarer_formats()
+        return Image.open(io.BytesIO(content), formats=_RARER_FORMATS)
+
+
+@cache
+def _load_rarer_formats() -> None:
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener()
+
+
+@contextmanager
+def _decoding(name: str) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about metadata that we don't use
+            yield
+    except UnreadablePhotoError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise _too_large(name) from error
+    except UnidentifiedImageError as error:
+        raise UnreadablePhotoError(
+            f"{name} is not a photo in a format that ageest reads; save it as JPEG or PNG."
+        ) from error
+    except Exception as error:  # Pillow's decoders raise many kinds on damaged bytes
+        raise UnreadablePhotoError(
+            f"{name} is damaged or cut off ({str(error).strip()}); copy it again."
+        ) from error
+
+
+def _too_large(name: str) -> PhotoTooLargeError:
+    return PhotoTooLargeError(
+        f"{name} has over {MAX_PIXELS // 10**6} megapixels; save a smaller copy."
+    )
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):  # `convert` would clip these
+        values: NDArray[Any] = np.nan_to_num(np.asarray(image))
+        white = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
+        image = Image.fromarray((values * np.float32(255 / white) + 0.5).clip(0, 255).astype("u1"))
+    if image.has_transparency_data:
+        layer = image.convert("RGBA")
+        image = Image.new("RGB", image.size, PADDING)
+        image.paste(layer, mask=layer)
+    return image if image.mode == "RGB" else image.convert("RGB")
