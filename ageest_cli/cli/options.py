@@ -54,3 +54,22 @@ SmallestFace = Annotated[
 ]
 NoDetect = Annotated[bool, typer.Option("--no-detect", help="Take the whole picture as the face.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Exit 1 if any photo can't be read.")]
+By = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="COLUMN",
+        help="Scores for each value of a column, age_band or predicted_band; repeatable.",
+    ),
+]
+Threshold = Annotated[
+    int | None,
+    typer.Option(
+        min=1, max=100, metavar="AGE", help="Minors passed and adults stopped at this legal age."
+    ),
+]
+MaxPassRate = Annotated[
+    float,
+    typer.Option(
+        min=0, max=1, help="Find the lowest challenge age that passes at most this share of minors."
+    ),
+]
