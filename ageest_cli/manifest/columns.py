@@ -1,8 +1,12 @@
 """The manifest's columns as polars types and expressions."""
 
+from typing import TypeVar
+
 import polars as pl
 
 from ageest_cli.schema import COLUMNS
+
+Table = TypeVar("Table", pl.DataFrame, pl.LazyFrame)
 
 _POLARS_TYPES: dict[type, pl.DataType] = {
     str: pl.String(),
@@ -12,6 +16,8 @@ _POLARS_TYPES: dict[type, pl.DataType] = {
     list: pl.List(pl.Float64),
 }
 DTYPES = {name: _POLARS_TYPES[kind] for name, kind in COLUMNS.items()}
+# With the column in which `make-folds` keeps what it needs to find duplicates.
+ALL_DTYPES = DTYPES | {"fingerprint": pl.Binary()}
 # The arguments of `faces.align.frame_from_crop`, in order.
 CROP_COLUMNS = ("crop", "crop_transform", "box", "landmarks")
 
@@ -19,11 +25,20 @@ CROP_COLUMNS = ("crop", "crop_transform", "box", "landmarks")
 LABEL_LOW = pl.coalesce("age", "age_min").alias("label_low")
 LABEL_HIGH = pl.coalesce("age", "age_max").alias("label_high")
 IS_LABELLED = LABEL_LOW.is_not_null() & LABEL_HIGH.is_not_null()
+# A subject is a person within a data set. Null where the subject is unknown.
+PERSON = pl.concat_str(pl.col("dataset").fill_null(""), "subject", separator="\0").alias("person")
 
 
-def with_known_columns(table: pl.LazyFrame, *names: str) -> pl.LazyFrame:
+def with_known_columns(table: Table, *names: str) -> Table:
     """Add those of `names` that are missing as nulls; with no names, every known column."""
     present = table.collect_schema()
     return table.with_columns(
-        pl.lit(None, DTYPES[name]).alias(name) for name in names or DTYPES if name not in present
+        pl.lit(None, ALL_DTYPES[name]).alias(name)
+        for name in names or DTYPES
+        if name not in present
     )
+
+
+def collect_columns(table: pl.DataFrame | pl.LazyFrame, *names: str) -> pl.DataFrame:
+    """Only these known columns, in memory; a missing one is all null."""
+    return with_known_columns(table.lazy(), *names).select(names).collect()

@@ -1,0 +1,60 @@
+"""What a model has seen, so that it is never scored on that as if it were held out."""
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+
+from ageest_cli.errors import UserError
+from ageest_cli.manifest.columns import PERSON, collect_columns
+from ageest_cli.streams import seekable_input
+
+Keys = NDArray[np.int64]
+
+SEEN_TENSOR = "seen"
+
+
+def seen_keys(frame: pl.DataFrame) -> Keys:
+    """The sorted keys of the frame's photos and subjects."""
+    return np.unique(np.concatenate([keys.drop_nulls().to_numpy() for keys in _row_keys(frame)]))
+
+
+def read_seen(checkpoint_path: Path) -> Keys:
+    """The keys in a checkpoint. An exported model carries none."""
+    try:
+        with safe_open(seekable_input(checkpoint_path), "numpy") as checkpoint:
+            return checkpoint.get_tensor(SEEN_TENSOR)
+    except SafetensorError:
+        return np.empty(0, np.int64)
+
+
+def seen_mask(frame: pl.DataFrame, seen: Keys) -> NDArray[np.bool_]:
+    """The rows whose photo or subject is among the keys."""
+    photos, people = (keys.is_in(pl.Series(seen).implode()) for keys in _row_keys(frame))
+    return (photos.fill_null(False) | people.fill_null(False)).to_numpy()
+
+
+def refuse_seen(frame: pl.DataFrame, seen: Keys, model_name: str) -> None:
+    """Raise unless every row of the frame is new to the model."""
+    if count := int(seen_mask(frame, seen).sum()):
+        raise UserError(
+            f"{model_name} was trained on the photos or people of {count:,} of these "
+            f"{len(frame):,} rows, so they aren't held out; score other rows (`ageest make-folds "
+            "--protocol holdout` before training), or use a protocol with --init imagenet."
+        )
+
+
+def _row_keys(frame: pl.DataFrame) -> list[pl.Series]:
+    """The key of each row's photo, and of its subject; null where unknown."""
+    rows = collect_columns(frame, "photo_hash", "dataset", "subject")
+    return [
+        pl.Series([text and _key(f"{column.name}/{text}") for text in column], dtype=pl.Int64)
+        for column in rows.select(pl.col("photo_hash").replace("", None), PERSON).iter_columns()
+    ]
+
+
+def _key(text: str) -> int:
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8], signed=True)
