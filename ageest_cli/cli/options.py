@@ -73,3 +73,17 @@ MaxPassRate = Annotated[
         min=0, max=1, help="Find the lowest challenge age that passes at most this share of minors."
     ),
 ]
+FilesFrom = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="Also the paths in this file, one a line; - is standard input."
+    ),
+]
+ResumePhotos = Annotated[
+    bool,
+    typer.Option("--resume", help="Keep what -o FILE, or its interrupted run, has finished."),
+]
+ShardOfPhotos = Annotated[
+    str | None,
+    typer.Option(metavar="I/N", help="Only every Nth photo from number I, for `merge` to rejoin."),
+]

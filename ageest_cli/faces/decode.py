@@ -110,6 +110,8 @@ class Photo:
 def read_photo(path: Path) -> bytes:
     try:
         status = path.stat()
+        if stat.S_ISDIR(status.st_mode):
+            os.scandir(path).close()  # the walk passes on a folder that it couldn't list
         if not stat.S_ISREG(status.st_mode):
             raise UnreadablePhotoError(f"{path} is not a regular file; name a photo.")
         if status.st_size > MAX_FILE_BYTES:

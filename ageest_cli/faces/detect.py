@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from ageest_cli.faces.align import PADDING
+from ageest_cli.faces.align import PADDING, face_square
 from ageest_cli.faces.decode import Photo
 from ageest_cli.runtime.detector_nets import NET_NAMES, detector_graph
 from ageest_cli.runtime.session import Session, open_session
+from ageest_cli.schema import Framing
 
 Floats = NDArray[np.float64]
 
@@ -76,8 +77,23 @@ class Detector:
     def load(
         cls, folder: Path | None = None, *, threads: int = 1, provider: str | None = None
     ) -> Self:
-        graphs = (detector_graph(name, folder) for name in NET_NAMES)
-        return cls(*(open_session(each, threads=threads, provider=provider) for each in graphs))
+        return cls(
+            *(
+                open_session(detector_graph(name, folder), f"{name}.onnx", threads, provider)
+                for name in NET_NAMES
+            )
+        )
+
+    def refine(self, photo: Photo, faces: Sequence[Detection]) -> list[Detection | None]:
+        """Look again only where these faces were: each one's new place, or None if it is gone."""
+        refined: list[Detection | None] = []
+        for face in faces:
+            centre, side, direction = face_square(Framing("box", 1), face.box, face.landmarks)
+            found = _run(self._rnet, 24, photo, [centre], [side * 1.15], [direction]).T
+            centres, sides = _regress(centre, side * 1.15, direction, found)
+            again = self._confirm(photo, centres, sides, [direction])
+            refined.append(again[0].detection() if again else None)
+        return refined
 
     def detect(self, photo: Photo, min_face: float, *, turns: bool = True) -> list[Detection]:
         canvas, places = _pyramid(photo, min_face)

@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from ageest_cli.errors import UsageError
 from ageest_cli.faces.decode import Photo
-from ageest_cli.faces.detect import Detection
+from ageest_cli.faces.detect import Detection, Detector
 
 DEFAULT_MIN_PIXELS = 40
 DEFAULT_MIN_SHARE = 0.025
@@ -53,6 +53,16 @@ class Search:
     faces: Faces | None = None
     min_face: MinFace = MinFace()
     detect: bool = True
+
+    def __post_init__(self) -> None:
+        if self.faces not in (None, *get_args(Faces)):
+            raise UsageError(f"faces can't be {self.faces}; choose all or largest.")
+
+    def find(self, photo: Photo, detector: Detector) -> list[Detection]:
+        """Every face of the wanted size, largest first."""
+        if self.detect:
+            return detector.detect(photo, self.min_face.of(photo))
+        return [whole_picture(photo)]
 
 
 def whole_picture(photo: Photo) -> Detection:

@@ -1,15 +1,17 @@
 """From a photo to its rows: one for each face, or one that says why there is none."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from ageest_cli.errors import PhotoTooLargeError, UnreadablePhotoError
+from ageest_cli.errors import PhotoTooLargeError, UnreadablePhotoError, UserError
 from ageest_cli.faces.decode import Photo, photo_hash, read_photo
 from ageest_cli.faces.detect import Detection, Detector
 from ageest_cli.faces.search import Search, main_face, whole_picture
+from ageest_cli.inference.parallel import map_in_order
+from ageest_cli.inference.sources import readable
 from ageest_cli.schema import Status
-from ageest_cli.streams import STANDARD_STREAM, seekable_input
 
 Row = dict[str, Any]
 # Further columns for each of a photo's faces, such as its crop or its age.
@@ -30,6 +32,40 @@ FACE_COLUMNS = (
 FAILED = (Status.UNREADABLE, Status.TOO_LARGE)
 
 
+def on_cores(rows_of: Callable[[Row], list[Row]], workers: int, *, fork: bool = True) -> Work:
+    """`rows_of` as work in parallel. An empty task only holds a place, and gives no rows."""
+    return lambda tasks: map_in_order(
+        lambda task: rows_of(task) if task else [], tasks, workers, fork=fork
+    )
+
+
+def while_storage_lasts(results: Iterable[list[Row]]) -> Iterator[list[Row]]:
+    """Pass results on, but stop rather than call all the rest unreadable when a disk has gone."""
+    last_read = None
+    for rows in results:
+        if rows[0]["status"] != Status.UNREADABLE:
+            last_read = rows[0]["path"] if rows[0].get("from_photo") else last_read
+        elif last_read and not _has_entries(Path(last_read).parent):
+            raise UserError(
+                f"{Path(last_read).parent} has gone away; bring its disk or share back, "
+                "and run the command again with --resume."
+            )
+        yield rows
+
+
+def _has_entries(folder: Path) -> bool:
+    try:
+        with os.scandir(folder) as entries:
+            return any(entries)
+    except OSError:
+        return False
+
+
+def is_settled(task: Row) -> bool:
+    """Whether `detect-align` has already looked at this manifest row's photo."""
+    return bool(task.get("crop")) or (task.get("status") == Status.NO_FACE and not task["labelled"])
+
+
 def photo_rows(
     task: Row, detector: Detector, search: Search, describe: Describe, *, stand_in: bool = False
 ) -> list[Row]:
@@ -37,12 +73,13 @@ def photo_rows(
 
     With `stand_in`, the whole picture is described for a `labelled` task that shows no face.
     """
-    path, shared = task["path"], {}
+    path = task["path"]
+    shared = {"path": path}
     try:
         if path is None:
             raise UnreadablePhotoError("A row has no path; fill it in or drop the row.")
-        content = read_photo(seekable_input(STANDARD_STREAM) if path == "-" else Path(path))
-        shared["photo_hash"] = photo_hash(content)
+        content = read_photo(readable(Path(path)))
+        shared |= {"photo_hash": photo_hash(content), "from_photo": True}
         photo = Photo.from_bytes(content, path)
         if photo.pages > 1:
             shared["error"] = f"Only the first of {photo.pages} pages of {path} was read; split it."
@@ -66,10 +103,7 @@ def photo_rows(
 def _find(
     photo: Photo, detector: Detector, search: Search, labelled: bool, stand_in: bool
 ) -> tuple[list[Row], list[Detection]]:
-    if search.detect:
-        faces = detector.detect(photo, search.min_face.of(photo))
-    else:
-        faces = [whole_picture(photo)]
+    faces = search.find(photo, detector)
     count = len(faces)
     if not faces:
         row = {"status": Status.NO_FACE.value, "faces_in_photo": 0}

@@ -1,50 +1,99 @@
 """What was named on the command line: photos, folders of them, lists of them, and manifests."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ageest_cli.streams import STANDARD_STREAM, seekable_input
+from ageest_cli.errors import UserError
+from ageest_cli.streams import STANDARD_STREAM, input_name, seekable_input
 
-PHOTO_SUFFIXES = frozenset(
-    ".avif .bmp .gif .heic .heif .hif .j2k .jfif .jp2 .jpe .jpeg .jpg .jpx .mpo .pbm .pgm .png "
-    ".pnm .ppm .tif .tiff .webp".split()
+_PHOTO_SUFFIX = re.compile(
+    r"\.(avif|bmp|gif|hei[cf]|hif|j2k|jfif|jp[2egx]|jpeg|mpo|p[bgnp]m|png|tiff?|webp)"
+)
+# TIFF's signature is left out, since RAW files share it.
+_PHOTO_START = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF....WEBP|....jP  |....ftyp(hei[cx]|mif1|avif)", re.DOTALL
 )
 
 
 def is_manifest(source: Path) -> bool:
     if source.suffix.lower() in (".parquet", ".pq"):
         return True
-    if source != STANDARD_STREAM and not source.is_fifo() and not source.is_file():
-        return False
-    with seekable_input(source).open("rb") as file:
-        return file.read(4) == b"PAR1"
+    return _start(readable(source)).startswith(b"PAR1")
+
+
+def readable(source: Path) -> Path:
+    """Where to read `source`: a pipe's bytes are in its copy."""
+    is_pipe = source == STANDARD_STREAM or (str(source).startswith("/dev/") and source.is_fifo())
+    return seekable_input(source) if is_pipe else source
+
+
+def listed_paths(listing: Path) -> Iterator[Path]:
+    """The paths in a text file, one on each line."""
+    with seekable_input(listing).open(encoding="utf-8-sig", errors="surrogateescape") as lines:
+        for line in lines:
+            if "\0" in line:
+                raise UserError(
+                    f"{input_name(listing)} is not a list of paths; save it as UTF-8, one a line."
+                )
+            if line.strip():
+                yield Path(line.rstrip("\n")).absolute()
 
 
 def photo_paths(sources: Iterable[Path], skipped: Counter[str]) -> Iterator[str]:
     """Absolute paths, folders in sorted order. Files passed over are counted by their suffix."""
     for source in sources:
-        if source == STANDARD_STREAM:
-            yield str(source)
-        elif source.is_dir():
-            yield from _walk(os.path.abspath(source), set(), skipped)  # noqa: PTH100
+        if os.path.isdir(source) and source != STANDARD_STREAM:  # noqa: PTH112 (never raises)
+            yield from _walk(Path(absolute(source)), source.resolve(), set(), skipped)
         else:
-            yield os.path.abspath(source)  # noqa: PTH100
+            yield absolute(source)
 
 
-def _walk(folder: str, visited: set[tuple[int, int]], skipped: Counter[str]) -> Iterator[str]:
-    status = Path(folder).stat()
-    if (status.st_dev, status.st_ino) in visited:
+def absolute(source: Path) -> str:
+    """The `path` of a photo's rows. Links are kept, since a user knows the photo by that name."""
+    if source == STANDARD_STREAM:
+        return str(source)
+    # `..` after a link leads elsewhere than its text suggests, so only resolving can remove it.
+    return str(source.parent.resolve() / source.name if ".." in source.parts else source.absolute())
+
+
+def _walk(folder: Path, root: Path, followed: set[Path], skipped: Counter[str]) -> Iterator[str]:
+    try:
+        names = sorted(os.listdir(folder))  # noqa: PTH208 (a Path for each would cost memory)
+    except OSError:
+        yield str(folder)  # it becomes an unreadable row with the cause
         return
-    visited.add((status.st_dev, status.st_ino))
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        suffix = Path(entry.name).suffix.lower()
-        if entry.name.startswith("."):
+    for name in names:
+        path = folder / name
+        if name.startswith(".") or _is_second_way(path, root, followed):
             continue
-        if entry.is_dir():
-            yield from _walk(entry.path, visited, skipped)
-        elif suffix in PHOTO_SUFFIXES:
-            yield entry.path
+        if os.path.isdir(path):  # noqa: PTH112
+            yield from _walk(path, root, followed, skipped)
+        elif _PHOTO_SUFFIX.fullmatch(path.suffix.lower()) or _PHOTO_START.match(_start(path)):
+            yield str(path)
         else:
-            skipped[suffix or "no suffix"] += 1
+            skipped[path.suffix.lower() or "without suffix"] += 1
+
+
+def _is_second_way(path: Path, root: Path, followed: set[Path]) -> bool:
+    """Whether `path` is a link to something that the walk reaches anyway."""
+    if not os.path.islink(path) or not os.path.exists(path):  # noqa: PTH110, PTH114
+        return False
+    target = path.resolve()
+    within = target.is_relative_to(root) and "/." not in f"/{target.relative_to(root)}"
+    if within or root.is_relative_to(target) or followed & {target, *target.parents}:
+        return True
+    followed.add(target)
+    return False
+
+
+def _start(path: Path) -> bytes:
+    try:
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(16)
+    except OSError:
+        pass
+    return b""

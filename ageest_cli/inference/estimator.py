@@ -1,0 +1,122 @@
+"""The Python API: ages for the faces in a photo."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ageest_cli.errors import UsageError
+from ageest_cli.faces.align import frame_matrix
+from ageest_cli.faces.decode import Photo, PhotoSource
+from ageest_cli.faces.detect import Detection, Detector
+from ageest_cli.faces.search import Faces, MinFace, Search, main_face
+from ageest_cli.runtime.age_model import AgeModel
+from ageest_cli.schema import DEFAULT_LEVEL, MAX_AGE
+from ageest_cli.scoring.estimates import estimate_columns
+
+
+@dataclass(frozen=True)
+class Face(Detection):
+    """A face and its age. `low` to `high` is the interval; `p_over[18]` is p(at least 18)."""
+
+    age: float
+    low: float
+    high: float
+    group: str
+    p_over: dict[int, float]
+
+
+class Estimator:
+    """A detector and an age model. Its stages are `Photo.open`, `detect`, `align`, `estimate`."""
+
+    def __init__(
+        self,
+        detector: Detector,
+        model: AgeModel,
+        search: Search | None = None,
+        level: float = DEFAULT_LEVEL,
+        over: Sequence[int] = (),
+    ) -> None:
+        if not 0 < level < 1:
+            raise UsageError(f"level can't be {level}; give a share between 0 and 1, such as 0.9.")
+        if not all(age in range(1, MAX_AGE + 1) for age in over):
+            raise UsageError(f"over can't be {over}; give whole years from 1 to {MAX_AGE}.")
+        self.detector, self.model, self.search = detector, model, search or Search()
+        self.level, self.over = level, tuple(dict.fromkeys(map(int, over)))
+
+    @classmethod
+    def load(
+        cls,
+        model: str | os.PathLike[str] | None = None,
+        *,
+        faces: Faces | None = None,
+        min_face: str | float | None = None,
+        detect: bool = True,
+        level: float = DEFAULT_LEVEL,
+        over: Sequence[int] = (),
+        threads: int | None = None,
+        provider: str | None = None,
+    ) -> Self:
+        """The arguments mean what `ageest predict`'s options of the same names do."""
+        search = Search(faces, MinFace.parse(min_face), detect)
+        age_model = AgeModel.load(
+            Path(model) if model else None, threads=threads, provider=provider
+        )
+        detector = Detector.load(age_model.folder, provider=provider)
+        return cls(detector, age_model, search, level, over)
+
+    def predict(self, image: PhotoSource) -> list[Face]:
+        """The faces in a photo's file, a PIL image or an RGB array, largest first."""
+        photo = Photo.open(image)
+        return self.faces(photo, self.detect(photo))
+
+    def detect(self, photo: Photo) -> list[Detection]:
+        found = self.search.find(photo, self.detector)
+        if found and self.search.faces == "largest":
+            return [found[main_face(photo, found)[0]]]
+        return found
+
+    def align(self, photo: Photo, faces: Sequence[Detection]) -> NDArray[np.uint8]:
+        """The model's input for each face: [N, S, S, RGB]."""
+        net = self.model.header.architecture
+        size = net.input_size
+        frames = np.empty((len(faces), size, size, 3), np.uint8)
+        for frame, face in zip(frames, faces, strict=True):
+            matrix = frame_matrix(net.framing, size, face.box, face.landmarks)
+            frame[:] = np.asarray(photo.cut(matrix, size))
+        return frames
+
+    def estimate(self, frames: ArrayLike) -> list[dict[str, Any]]:
+        """The predicted columns for each aligned face."""
+        columns = self._columns(frames)
+        values = (each if isinstance(each, list) else each.tolist() for each in columns.values())
+        return [dict(zip(columns, row, strict=True)) for row in zip(*values, strict=True)]
+
+    def faces(self, photo: Photo, found: Sequence[Detection]) -> list[Face]:
+        """Align and estimate faces that are already found."""
+        return [
+            Face(
+                face.box,
+                face.landmarks,
+                face.confidence,
+                age=row["predicted_age"],
+                low=row["predicted_low"],
+                high=row["predicted_high"],
+                group=row["predicted_group"],
+                p_over={age: row[f"p_over_{age}"] for age in self.over},
+            )
+            for face, row in zip(found, self.estimate(self.align(photo, found)), strict=True)
+        ]
+
+    @property
+    def columns(self) -> list[str]:
+        """The names in each row of `estimate`."""
+        return list(self._columns([]))
+
+    def _columns(self, frames: ArrayLike) -> dict[str, Any]:
+        outputs = self.model.run(frames)
+        return estimate_columns(self.model.header, *outputs, level=self.level, over=self.over)
