@@ -1,4 +1,4 @@
-"""`--shard I/N`: which part of a job is this process's, and the marks that let `merge` rejoin it."""
+"""`--shard I/N`: this process's part of a job, and the marks by which `merge` rejoins it."""
 
 import re
 from collections.abc import Iterable, Iterator

@@ -1,10 +1,12 @@
 """Where bytes come from and go to: standard input as a file, and output that is whole or absent."""
 
 import atexit
+import errno
 import os
 import shutil
 import sys
 import tempfile
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -14,6 +16,8 @@ from typing import BinaryIO
 from ageest_cli.errors import UsageError, UserError
 
 STANDARD_STREAM = Path("-")
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @cache
@@ -47,7 +51,10 @@ def seekable_input(source: Path) -> Path:
 
 
 def _spool(pipe: BinaryIO, source: Path) -> Path:
-    with tempfile.NamedTemporaryFile(dir=scratch_folder(), delete=False) as copy:
+    with (
+        naming_write_errors(scratch_folder().parent),
+        tempfile.NamedTemporaryFile(dir=scratch_folder(), delete=False) as copy,
+    ):
         shutil.copyfileobj(pipe, copy)
         if not copy.tell():
             raise UserError(
@@ -68,23 +75,52 @@ def check_output(output: Path | None, inputs: Iterable[Path] = (), *, binary: bo
         raise UserError(f"{output} can't be written: create the folder {output.parent} first.")
     elif output.exists() and any(path.exists() and path.samefile(output) for path in inputs):
         raise UsageError(f"{output} is also an input; write the output to another file.")
+    elif not os.access(output if output.exists() else output.parent, os.W_OK):
+        raise UserError(f"{output} can't be written: permission is denied; name another place.")
+
+
+@contextmanager
+def naming_write_errors(place: Path | str) -> Iterator[None]:
+    """A failed write doesn't say which file it was for."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise UserError(
+            f"Writing to {place} failed ({error.strerror}); make room there and try again."
+        ) from error
 
 
 @contextmanager
 def open_output(output: Path | None) -> Iterator[BinaryIO]:
     """Standard output, or a file that replaces `output` only once it is complete."""
     if output is None or output == STANDARD_STREAM:
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
-        return
-    if output.exists() and not output.is_file():  # /dev/null and pipes must not be replaced
-        with output.open("wb") as device:
+        sys.stdout.flush()
+        try:
+            with naming_write_errors("standard output"):
+                yield sys.stdout.buffer
+                sys.stdout.buffer.flush()
+        except UserError as error:
+            if isinstance(error.__cause__, OSError) and error.__cause__.errno in _NO_ROOM:
+                # Or Python would try the buffered rest again at exit, and complain.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise
+    elif output.exists() and not output.is_file():  # /dev/null and pipes must not be replaced
+        with naming_write_errors(output), output.open("wb") as device:
             yield device
-        return
-    target = output.resolve()
-    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
+    else:
+        with naming_write_errors(output), _replacing(output.resolve()) as file:
+            yield file
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[BinaryIO]:
+    partial = target.with_name(f".{target.name[:48]}.{uuid.uuid4().hex[:8]}.partial")
     try:
         with partial.open("wb") as file:
+            if target.exists():
+                shutil.copymode(target, partial)
             yield file
             file.flush()
             os.fsync(file.fileno())

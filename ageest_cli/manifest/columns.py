@@ -5,6 +5,7 @@ from typing import TypeVar
 import polars as pl
 
 from ageest_cli.schema import COLUMNS
+from ageest_cli.sharding import SHARD_COLUMNS
 
 Table = TypeVar("Table", pl.DataFrame, pl.LazyFrame)
 
@@ -16,8 +17,8 @@ _POLARS_TYPES: dict[type, pl.DataType] = {
     list: pl.List(pl.Float64),
 }
 DTYPES = {name: _POLARS_TYPES[kind] for name, kind in COLUMNS.items()}
-# With the column in which `make-folds` keeps what it needs to find duplicates.
-ALL_DTYPES = DTYPES | {"fingerprint": pl.Binary()}
+# With the columns that only `make-folds` and `--shard` add.
+ALL_DTYPES = DTYPES | {"fingerprint": pl.Binary()} | dict.fromkeys(SHARD_COLUMNS, pl.Int64())
 # The arguments of `faces.align.frame_from_crop`, in order.
 CROP_COLUMNS = ("crop", "crop_transform", "box", "landmarks")
 

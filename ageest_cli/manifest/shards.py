@@ -1,6 +1,5 @@
 """Cutting a table into shards, and joining the shards' outputs back into the whole."""
 
-
 import polars as pl
 
 from ageest_cli.manifest.columns import Table
