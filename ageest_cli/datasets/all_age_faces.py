@@ -5,19 +5,19 @@ from collections.abc import Iterator
 
 from ageest_cli.datasets.dataset import Dataset, Row
 from ageest_cli.datasets.folder import Folder
-from ageest_cli.schema import Split
+from ageest_cli.datasets.sheets import read_text
+from ageest_cli.datasets.splits import TRAIN_AND_VAL
 
 NAME = re.compile(r"(?P<number>\d{5})A(?P<age>\d\d)", re.IGNORECASE)
 LISTS = re.compile(r"(train|val)\.txt", re.IGNORECASE)
-SPLITS = {"train": Split.TRAIN, "val": Split.TEST}  # the authors test on their "val" list
 FIRST_MALE = 7381  # the photos are numbered women first
 
 
 def read(folder: Folder) -> Iterator[Row]:
     splits = {
-        listed["number"]: SPLITS[name[1].lower()].value
-        for file, name in folder.files_named(LISTS)
-        for listed in NAME.finditer(file.read_text())
+        listed["number"]: TRAIN_AND_VAL[part]
+        for file, part in folder.parts(LISTS)
+        for listed in NAME.finditer(read_text(file))
     }
     photos = list(folder.photos_named(NAME))
     # The download holds each face a second time, aligned, under the same name.

@@ -1,80 +1,90 @@
 """IMDB-WIKI: `imdb.mat` and `wiki.mat`, cleaned by the rules of Doždor et al."""
 
 import os
-from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import polars as pl
-from scipy.io import loadmat
 
+from ageest_cli.datasets.isolation import parse_isolated
+from ageest_cli.datasets.mat_file import read_fields
 from ageest_cli.errors import UserError
 from ageest_cli.schema import MAX_AGE
 
 HALVES = ("imdb", "wiki")
+PHOTO_MISSING = "photo missing"
 _MATLAB_DAY_OF_1970 = date(1970, 1, 1).toordinal() + 366
+_LAST_MATLAB_DAY = date.max.toordinal() + 366
 
 
-def clean(folder: Path, *, keep_missing: bool, min_score: float | None) -> pl.DataFrame:
-    """Every row of the halves in `folder`, with the `reason` to drop it, or null to keep it."""
-    halves = [_read_half(file) for file in _label_files(folder)]
-    if not halves:
+@dataclass(frozen=True)
+class Cleaned:
+    kept: pl.DataFrame
+    dropped: pl.DataFrame  # the same columns, and `reason`
+    counts: dict[str, int]  # the rows that each rule dropped, in the order of the rules
+
+
+def label_files(folder: Path) -> list[Path]:
+    """The `.mat` file of each half that is in `folder`, or that `folder` is."""
+    files = []
+    for half in HALVES:
+        places = (folder / f"{half}_crop", folder / half, folder)
+        files += [file for place in places if (file := place / f"{half}.mat").is_file()][:1]
+    if not files:
         raise UserError(
-            f"{folder} holds no imdb.mat or wiki.mat; name the folder with imdb_crop or wiki_crop."
+            f"{folder} is no folder with imdb.mat or wiki.mat; "
+            "name the one that holds imdb_crop or wiki_crop."
         )
-    table = pl.concat(halves)
+    return files
+
+
+def clean(folder: Path, *, keep_missing: bool = False, min_score: float | None = None) -> Cleaned:
+    """A row is dropped by the first rule that it breaks."""
+    table = pl.concat([_read_half(file) for file in label_files(folder)])
     score, age = pl.col("face_score"), pl.col("age")
     rules = {
         "no face": ~score.is_finite(),
         "second face": pl.col("second_face_score").is_not_nan(),
+        "date missing": age.is_null(),
         "negative age": age < 0,
         f"age over {MAX_AGE}": age > MAX_AGE,
     }
     if min_score is not None:
-        rules["low face score"] = score < min_score
+        rules["face score too low"] = score < min_score
     if not keep_missing:
-        rules["photo missing"] = pl.lit(pl.Series([not os.path.isfile(p) for p in table["path"]]))
+        rules[PHOTO_MISSING] = ~pl.col("path").map_elements(os.path.isfile, pl.Boolean)
     reason = pl.coalesce(pl.when(broken).then(pl.lit(rule)) for rule, broken in rules.items())
-    return table.with_columns(reason=reason.cast(pl.Enum(list(rules)))).drop("second_face_score")
-
-
-def _label_files(folder: Path) -> Iterator[Path]:
-    for half in HALVES:
-        places = (folder / f"{half}_crop", folder / half, folder)
-        files = [file for place in places if (file := place / f"{half}.mat").is_file()]
-        yield from files[:1]
+    table = table.with_columns(reason=reason).drop("second_face_score")
+    return Cleaned(
+        kept=table.filter(pl.col("reason").is_null()).drop("reason"),
+        dropped=table.drop_nulls("reason"),
+        counts={rule: int((table["reason"] == rule).sum()) for rule in rules},
+    )
 
 
 def _read_half(file: Path) -> pl.DataFrame:
-    half = file.stem
-    fields = loadmat(file)[half][0, 0]
-
-    def column(name: str) -> Any:
-        return fields[name].ravel()
-
-    names = pl.Series([str(name[0]) for name in column("full_path")])
-    table = pl.DataFrame(
-        {
-            "path": f"{file.parent.resolve()}{os.sep}" + names,
-            "dataset": half,
-            "subject": pl.Series(column("celeb_id")).cast(pl.Int64).cast(pl.String)
-            if half == "imdb"
-            else names.str.extract(r"(\d+)_[^/]*$"),
-            "age": _age_on_first_of_july(column("dob"), column("photo_taken")),
-            "gender": pl.Series(column("gender"), dtype=pl.Float64).replace_strict(
-                {0.0: "female", 1.0: "male"}, default=None
-            ),
-            "face_score": column("face_score"),
-            "second_face_score": column("second_face_score"),
-        }
+    failure = f"{file} is damaged, or is not IMDB-WIKI's {file.name}; download it again."
+    columns = parse_isolated(read_fields, file, failure)
+    fields = pl.DataFrame(columns, schema_overrides={"full_path": pl.String})
+    if file.stem == "imdb":
+        subject = pl.col("celeb_id").cast(pl.Int64, strict=False).cast(pl.String)
+    else:  # the file's name starts with the number of the Wikipedia page
+        subject = pl.col("full_path").str.extract(r"(?:^|/)(\d+)_[^/]*$")
+    return fields.select(
+        (pl.lit(f"{file.parent.resolve()}{os.sep}") + pl.col("full_path")).alias("path"),
+        pl.lit(file.stem).alias("dataset"),
+        subject.alias("subject"),
+        _age_on_first_of_july(pl.col("dob"), pl.col("photo_taken")).alias("age"),
+        pl.col("gender").replace_strict({0.0: "female", 1.0: "male"}, default=None),
+        "face_score",
+        "second_face_score",
     )
-    return table
 
 
-def _age_on_first_of_july(birth_day: Any, year: Any) -> Any:
-    born = (birth_day.astype(np.int64) - _MATLAB_DAY_OF_1970).astype("datetime64[D]")
-    # Whoever has a birthday by 1 July was, on the day before, still in the first half of the year.
-    months = (born - 1).astype("datetime64[M]").astype(np.int64)
-    return (year.astype(np.int64) - 1970 - (months + 6) // 12).astype(float)
+def _age_on_first_of_july(matlab_day: pl.Expr, year: pl.Expr) -> pl.Expr:
+    day = pl.when(matlab_day.is_between(0, _LAST_MATLAB_DAY)).then(matlab_day)
+    born = (day - _MATLAB_DAY_OF_1970).cast(pl.Int32).cast(pl.Date)
+    month = born.dt.month()
+    birthday_to_come = (month > 7) | ((month == 7) & (born.dt.day() > 1))
+    return (year - born.dt.year() - birthday_to_come.cast(pl.Int8)).fill_nan(None)

@@ -1,0 +1,11 @@
+"""The words that people use for the parts of a holdout split."""
+
+from ageest_cli.schema import Split
+
+SPLITS = {
+    **dict.fromkeys(("train", "training"), Split.TRAIN.value),
+    **dict.fromkeys(("validation", "valid", "val", "dev"), Split.VALIDATION.value),
+    **dict.fromkeys(("test", "testing"), Split.TEST.value),
+}
+# Sets that have only these two lists are tested on "val", by their authors and by others.
+TRAIN_AND_VAL = {"train": Split.TRAIN.value, "val": Split.TEST.value}
