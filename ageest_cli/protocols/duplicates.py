@@ -10,7 +10,7 @@ from ageest_cli.protocols.likeness import Indices, similar_pairs
 
 # Unrelated faces now and then reach the lower likeness, so links below the higher one may join
 # only a few groups. Otherwise look-alikes would chain a large data set into one group.
-_PROBABLE_COPY, _CERTAIN_COPY = 0.94, 0.98
+_PROBABLE_COPY, _CERTAIN_COPY = 0.93, 0.98
 _MAX_JOINED_ON_PROBABILITY = 8
 _MIN_CONTRAST = 8  # grey levels; a blank picture is like nothing
 
