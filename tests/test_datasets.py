@@ -270,4 +270,4 @@ def test_real_adience(data):
 def test_real_samples(data, name, rows):
     notes = []
     assert len(ingest(data / name, note=notes.append)) == rows
-    assert notes == [f"Read as {name}: {rows} rows, subjects unknown."]
+    assert notes == [f"Read as {name}. Rows: {rows}. Subjects: unknown."]

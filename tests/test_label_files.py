@@ -106,7 +106,7 @@ def test_command_maps_columns_and_counts_what_is_lacking(ageest, tmp_path):
     options = ("--column", "age=Alter", "--column", "path=bild")
     result = ageest("ingest", *options, stdin=german, cwd=tmp_path)
     assert_frame_equal(pl.read_parquet(result.stdout), expected(tmp_path))
-    assert "5 rows, 3 subjects" in result.stderr
+    assert "Rows: 5. Subjects: 3." in result.stderr
     assert "without an age: 1." in result.stderr
     assert "photo is missing: 4," in result.stderr
     assert "NAME=HEADER" in ageest("ingest", "--column", "Alter", code=2).stderr
@@ -119,6 +119,13 @@ def test_command_fails_in_one_line_that_cannot_drive_the_terminal(ageest, tmp_pa
     assert f"{file}, row 2: '\\x1b[31mred' is not an age" in result.stderr
     assert result.stderr.count("\n") == 1
     assert not output.exists()
+
+
+def test_command_does_not_overwrite_the_table_in_its_folder(ageest, tmp_path):
+    file = tmp_path / "labels.csv"
+    file.write_text("path,age\na.jpg,3\n")
+    assert "also an input" in ageest("ingest", tmp_path, "-o", file, code=2).stderr
+    assert file.read_text() == "path,age\na.jpg,3\n"
 
 
 REFUSED = {

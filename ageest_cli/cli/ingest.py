@@ -52,7 +52,10 @@ def command(
     from ageest_cli.datasets.ingest import ingest
     from ageest_cli.manifest.write import write_manifest
 
-    check_output(output, [source])
+    inputs = [source]
+    if output and output.suffix != ".parquet" and source.resolve() in output.resolve().parents:
+        inputs.append(output)  # any other file in the folder may be labels or a photo
+    check_output(output, inputs)
     columns = dict(map(_name_and_header, column or []))
     manifest = ingest(
         source, dataset, name=name, photos=photos, columns=columns, sheet=sheet, note=note

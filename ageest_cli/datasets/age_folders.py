@@ -8,7 +8,7 @@ from pathlib import Path
 from ageest_cli.datasets.ages import AgeError, Label, parse_age
 from ageest_cli.datasets.dataset import Row
 from ageest_cli.datasets.folder import Folder
-from ageest_cli.datasets.splits import SPLITS
+from ageest_cli.datasets.vocabulary import SPLITS
 from ageest_cli.errors import UserError
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ageest_cli.datasets.dataset import Dataset, Row
 from ageest_cli.datasets.folder import Folder
 from ageest_cli.datasets.sheets import read_text
-from ageest_cli.datasets.splits import TRAIN_AND_VAL
+from ageest_cli.datasets.vocabulary import TRAIN_AND_VAL
 
 NAME = re.compile(r"(?P<number>\d{5})A(?P<age>\d\d)", re.IGNORECASE)
 LISTS = re.compile(r"(train|val)\.txt", re.IGNORECASE)

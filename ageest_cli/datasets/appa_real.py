@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ageest_cli.datasets.dataset import Dataset, Row
 from ageest_cli.datasets.folder import Folder
 from ageest_cli.datasets.label_file import read_label_file
-from ageest_cli.datasets.splits import SPLITS
+from ageest_cli.datasets.vocabulary import SPLITS
 
 LABELS = re.compile(r"gt_avg_(train|valid|test)\.csv", re.IGNORECASE)
 COLUMNS = {"path": "file_name", "age": "real_age", "apparent_age": "apparent_age_avg"}

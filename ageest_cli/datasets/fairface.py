@@ -7,7 +7,7 @@ from ageest_cli.datasets.ages import AgeError, DateInsteadOfAgeError, Label, par
 from ageest_cli.datasets.dataset import Dataset, Row
 from ageest_cli.datasets.folder import Folder
 from ageest_cli.datasets.label_file import Record, read_label_file
-from ageest_cli.datasets.splits import TRAIN_AND_VAL
+from ageest_cli.datasets.vocabulary import TRAIN_AND_VAL
 
 LABELS = re.compile(r"fairface_label_(train|val)\.(csv|xlsx)", re.IGNORECASE)
 # The two ranges that spreadsheets take for dates, in whichever order and language.

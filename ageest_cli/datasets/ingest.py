@@ -123,8 +123,8 @@ def _path_as_text(path: Path) -> str:
 
 def _summary(manifest: pl.DataFrame, folder: Folder, layout: str) -> Iterable[str]:
     subjects = manifest.select("dataset", "subject").drop_nulls().n_unique()
-    people = f"{subjects:,} subjects" if subjects else "subjects unknown"
-    yield f"Read as {layout}: {len(manifest):,} rows, {people}."
+    people = f"{subjects:,}" if subjects else "unknown"
+    yield f"Read as {layout}. Rows: {len(manifest):,}. Subjects: {people}."
     if unlabelled := len(manifest) - manifest.select(IS_LABELLED.sum()).item():
         yield f"Rows without an age: {unlabelled:,}."
     missing = [path for path in manifest["path"] if not os.path.isfile(path)]  # noqa: PTH113

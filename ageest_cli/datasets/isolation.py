@@ -14,6 +14,8 @@ from ageest_cli.errors import UserError
 Result = TypeVar("Result")
 
 MEMORY_LIMIT = 4 * 2**30
+# On a machine with many cores, the buffers of idle threads would use up the limit.
+_ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "POLARS_MAX_THREADS": "1"}
 
 
 def parse_isolated(parse: Callable[[Path], Result], file: Path, failure: str) -> Result:
@@ -24,7 +26,7 @@ def parse_isolated(parse: Callable[[Path], Result], file: Path, failure: str) ->
         [sys.executable, "-P", "-m", __name__, f"{parse.__module__}:{parse.__name__}", file],
         stdin=subprocess.DEVNULL,
         capture_output=True,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), **_ONE_THREAD},
     )
     if child.returncode:
         raise UserError(failure)

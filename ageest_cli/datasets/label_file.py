@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ageest_cli.datasets.ages import AgeError, Label, parse_age
 from ageest_cli.datasets.sheets import Sheet, read_sheets
+from ageest_cli.datasets.vocabulary import GENDERS
 from ageest_cli.errors import UserError
 from ageest_cli.schema import COLUMNS
 from ageest_cli.streams import input_name
@@ -29,7 +30,6 @@ HEADERS = {
 }
 _TOTALS = re.compile(r"((grand )?totals?|sum|average|mean|count):?", re.IGNORECASE)
 _FILE_NAME = re.compile(r"\S\.[a-z]\w{2,3}\b", re.IGNORECASE)
-_GENDERS = {"f": "female", "female": "female", "m": "male", "male": "male"}
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Record:
 
     @property
     def gender(self) -> str | None:
-        return _GENDERS.get(self.cells.get("gender", "").casefold())
+        return GENDERS.get(self.cells.get("gender", "").casefold())
 
 
 def read_label_file(

@@ -10,7 +10,7 @@ from ageest_cli.datasets.ages import UNKNOWN, Label
 from ageest_cli.datasets.dataset import Row
 from ageest_cli.datasets.folder import Folder
 from ageest_cli.datasets.label_file import Record, read_label_file
-from ageest_cli.datasets.splits import SPLITS
+from ageest_cli.datasets.vocabulary import SPLITS
 
 FILE_NAME = re.compile(r"(?!~\$).*\.(csv|tsv|xlsx|xls|ods)", re.IGNORECASE)  # ~$ is Excel's lock
 

@@ -1,7 +1,8 @@
-"""The words that people use for the parts of a holdout split."""
+"""The words that labels use for genders and for the parts of a holdout split."""
 
 from ageest_cli.schema import Split
 
+GENDERS = {"f": "female", "female": "female", "m": "male", "male": "male"}
 SPLITS = {
     **dict.fromkeys(("train", "training"), Split.TRAIN.value),
     **dict.fromkeys(("validation", "valid", "val", "dev"), Split.VALIDATION.value),
