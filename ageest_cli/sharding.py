@@ -31,6 +31,9 @@ class Shard:
             )
         return cls(int(match[1]), int(match[2]))
 
+    def __str__(self) -> str:
+        return f"{self.index}/{self.count}"
+
     def take(self, items: Iterable[Item]) -> Iterator[tuple[int, Item]]:
         """This shard's items, each with its place among all of them."""
         return islice(enumerate(items), self.index, None, self.count)

@@ -24,6 +24,8 @@ def seen_keys(frame: pl.DataFrame) -> Keys:
 
 def read_seen(checkpoint_path: Path) -> Keys:
     """The keys in a checkpoint. An exported model carries none."""
+    if checkpoint_path.is_dir():
+        return np.empty(0, np.int64)
     try:
         with safe_open(seekable_input(checkpoint_path), "numpy") as checkpoint:
             return checkpoint.get_tensor(SEEN_TENSOR)

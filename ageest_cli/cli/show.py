@@ -1,0 +1,59 @@
+"""`ageest show`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ageest_cli.cli.console import progress
+from ageest_cli.cli.options import AsJson, Output
+from ageest_cli.errors import UsageError
+from ageest_cli.streams import STANDARD_STREAM, check_output, input_name, open_output
+
+_PICTURE_FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG"}
+
+
+def command(
+    sources: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            help="Manifests and models; none, or -, is standard input.", show_default=False
+        ),
+    ] = None,
+    bundled: Annotated[bool, typer.Option("--bundled", help="Show the bundled model.")] = False,
+    sheet: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save a contact sheet, as .jpg or .png.")
+    ] = None,
+    faces: Annotated[int, typer.Option(min=1, max=2000, help="Faces on the sheet.")] = 80,
+    as_json: AsJson = False,
+    output: Output = None,
+) -> None:
+    """Summarise manifests (counts, ages, duplicates, overlap) or models.
+
+    Example: ageest show train.parquet test.parquet --sheet faces.jpg
+    """
+    from ageest_cli.manifest.read import concatenate, read_manifests
+    from ageest_cli.protocols.fingerprints import with_fingerprints
+    from ageest_cli.reports.contact_sheet import contact_sheet
+    from ageest_cli.reports.summary import as_text, is_model, summarise
+    from ageest_cli.runtime.age_model import BUNDLED_MODEL
+
+    sources = [*(sources or []), *[BUNDLED_MODEL] * bundled] or [STANDARD_STREAM]
+    check_output(output, sources, binary=False)
+    models = [source for source in sources if is_model(source)]
+    manifests = [source for source in sources if source not in models]
+    if sheet:
+        if sheet.suffix.lower() not in _PICTURE_FORMATS or not manifests:
+            raise UsageError("--sheet draws a manifest's crops; name one, and a .jpg or .png file.")
+        check_output(sheet, sources)
+    tables = [read_manifests([source]) for source in manifests]
+    if sheet:
+        picture = contact_sheet(concatenate(tables, manifests), faces)
+        with open_output(sheet) as file:
+            picture.save(file, _PICTURE_FORMATS[sheet.suffix.lower()], quality=90)
+    tables = [with_fingerprints(table, progress) for table in tables]
+    summary = summarise(tables, list(map(input_name, manifests)), models)
+    with open_output(output) as file:
+        text = json.dumps(summary) + "\n" if as_json else as_text(summary)
+        file.write(text.encode(errors="backslashreplace"))

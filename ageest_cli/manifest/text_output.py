@@ -1,0 +1,56 @@
+"""Reading back the JSON Lines and CSV that `predict` and `merge` write."""
+
+import csv
+import tempfile
+from pathlib import Path
+from typing import TextIO, cast
+
+import polars as pl
+from polars.exceptions import PolarsError
+
+from ageest_cli.errors import UserError
+from ageest_cli.inference.formats import read_csv, write_jsonl
+from ageest_cli.manifest.read import batches, checked
+from ageest_cli.manifest.write import spool
+from ageest_cli.streams import input_name, scratch_folder, seekable_input
+
+
+def is_text_output(source: Path) -> bool:
+    if source.suffix.lower() in (".jsonl", ".ndjson", ".csv"):
+        return True
+    with seekable_input(source).open("rb") as file:
+        return file.read(5).startswith((b'{"', b"path,"))
+
+
+def read_text_output(source: Path) -> pl.LazyFrame:
+    file = seekable_input(source)
+    with file.open("rb") as opened:
+        start = opened.read(1)
+    try:
+        if start not in (b"", b"{"):
+            file = _csv_as_jsonl(file)
+        if not file.stat().st_size:
+            return pl.LazyFrame()
+        with file.open("rb") as lines:
+            table = spool(batches(pl.scan_ndjson(lines, infer_schema_length=None), 8192))
+    except (PolarsError, csv.Error, ValueError, KeyError, AttributeError) as error:
+        raise UserError(
+            f"{input_name(source)} is not a whole output of `ageest predict`; write it again, "
+            "or read a table of labels with `ageest ingest`."
+        ) from error
+    return checked(table, source)
+
+
+def _csv_as_jsonl(path: Path) -> Path:
+    with (
+        path.open(encoding="utf-8", newline="") as file,
+        tempfile.NamedTemporaryFile(
+            "w", encoding="utf-8", dir=scratch_folder(), delete=False
+        ) as copy,
+    ):
+        spread = ("box_", "landmarks_")
+        header = next(csv.reader(file))
+        names = [name.split("_")[0] if name.startswith(spread) else name for name in header]
+        file.seek(0)
+        write_jsonl(read_csv(file), list(dict.fromkeys(names)), cast(TextIO, copy))
+    return Path(copy.name)
