@@ -21,7 +21,7 @@ from ageest_cli.scoring.samples import Indices
 MAX_VALUES = 1000  # of one `--by` column
 _MAX_NUMBERS = 120  # a column with more different numbers than ages have is cut into fifths
 _BAND_STARTS = (0, 4, 8, 13, 18, 25, 35, 45, 55, 70)
-_BAND_NAMES = (*(f"{a}-{b - 1}" for a, b in pairwise(_BAND_STARTS)), f"{_BAND_STARTS[-1]}+")
+BAND_NAMES = (*(f"{a}-{b - 1}" for a, b in pairwise(_BAND_STARTS)), f"{_BAND_STARTS[-1]}+")
 _BANDED = {"age_band": (LABEL_LOW + LABEL_HIGH) / 2, "predicted_band": pl.col("predicted_age")}
 _EVAL_COLUMNS = {"official": pl.Boolean, "method": pl.String, "history": pl.String}
 
@@ -29,10 +29,9 @@ _EVAL_COLUMNS = {"official": pl.Boolean, "method": pl.String, "history": pl.Stri
 def scored_rows(predictions: pl.DataFrame, name: str = "The input") -> pl.DataFrame:
     """The rows with both a label and an estimate, with every column that scoring reads."""
     table = with_known_columns(predictions.lazy()).with_columns(
-        (pl.col(column) if column in predictions else pl.lit(None))
-        .cast(dtype, strict=False)
-        .alias(column)
+        pl.lit(None, dtype).alias(column)
         for column, dtype in _EVAL_COLUMNS.items()
+        if predictions.schema.get(column) != dtype
     )
     known = (LABEL_LOW + LABEL_HIGH + pl.col("predicted_age")).is_finite()
     rows = table.filter(IS_LABELLED & known).collect()
@@ -71,8 +70,7 @@ def outcomes_of(rows: pl.DataFrame) -> Outcomes:
 
 def check_by(schema: Mapping[str, pl.DataType], by: Sequence[str]) -> None:
     """Refuse a `--by` column that a manifest of this schema won't have once it is scored."""
-    predicted = {name: dtype for name, dtype in DTYPES.items() if name.startswith("predicted")}
-    columns = {**schema, **predicted}
+    columns = {**schema, **DTYPES}
     usable = [name for name, kind in columns.items() if not (kind.is_nested() or kind == pl.Binary)]
     for column in by:
         if column not in (*usable, *_BANDED):
@@ -83,11 +81,10 @@ def check_by(schema: Mapping[str, pl.DataType], by: Sequence[str]) -> None:
 
 
 def parts_by(rows: pl.DataFrame, column: str) -> tuple[Indices, list[str | None]]:
-    """Each row's index into the column's values, and those values as text; the last is None."""
-    names: list[str | None]
-    if column in _BANDED and column not in rows:
+    """Each row's index into the column's values, and those values as text, or None for nulls."""
+    if column not in rows:
         ages = rows.select(_BANDED[column]).to_series().to_numpy()
-        return np.searchsorted(_BAND_STARTS[1:], ages, side="right"), [*_BAND_NAMES, None]
+        return np.searchsorted(_BAND_STARTS[1:], ages, side="right"), [*BAND_NAMES]
     values = rows[column].fill_nan(None) if rows[column].dtype.is_float() else rows[column]
     distinct = values.drop_nulls().unique().sort()
     if values.dtype.is_numeric() and len(distinct) > _MAX_NUMBERS:
@@ -102,5 +99,5 @@ def parts_by(rows: pl.DataFrame, column: str) -> tuple[Indices, list[str | None]
             "add a column with fewer."
         )
     names = [f"{value:.15g}" if isinstance(value, float) else str(value) for value in distinct]
-    ranks = (values.rank("dense").cast(pl.Int64) - 1).fill_null(len(names))
-    return ranks.to_numpy(), [*names, None]
+    index = {value: cell for cell, value in enumerate([*distinct, None])}
+    return np.array([index[value] for value in values]), [*names, None]

@@ -78,7 +78,8 @@ def runs_table(runs: Mapping[str, Scores]) -> Table:
         "Accuracy",
         "1-off",
     ]
-    return Table("Runs", header, rows)
+    methods = [f"{name}: {scores['method']}" for name, scores in runs.items() if scores["method"]]
+    return Table("Runs", header, rows, methods)
 
 
 def comparison_table(comparison: Scores, first: str, second: str) -> Table:

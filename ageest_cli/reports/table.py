@@ -22,11 +22,12 @@ class Table:
         lines = ["  " + "  ".join(row).rstrip() for row in grid if "".join(row).strip()]
         return "\n".join([visible(self.title), *lines, *(f"  {visible(n)}" for n in self.notes)])
 
-    def markdown(self) -> str:
+    def markdown(self, prefix: str = "") -> str:
         header, *rows = _aligned([list(map(_escaped, row)) for row in (self.header, *self.rows)])
         rule = ["-" * max(len(header[0]), 1), *("-" * max(len(c) - 1, 1) + ":" for c in header[1:])]
         grid = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
-        return "\n\n".join([f"### {_escaped(self.title)}", grid, *map(_escaped, self.notes)])
+        title = f"### {_escaped(prefix + self.title)}"
+        return "\n\n".join([title, grid, *map(_escaped, self.notes)])
 
 
 def _aligned(grid: list[list[str]]) -> list[list[str]]:
