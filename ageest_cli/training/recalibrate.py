@@ -1,0 +1,50 @@
+"""A new calibration for a checkpoint, from a user's own labelled photos."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from ageest_cli.errors import UserError
+from ageest_cli.manifest.columns import LABEL_HIGH, LABEL_LOW, with_known_columns
+from ageest_cli.models.checkpoint import Checkpoint
+from ageest_cli.protocols.leaks import refuse_seen, seen_keys
+from ageest_cli.runtime.age_model import BUNDLED_MODEL, AgeModel
+from ageest_cli.scoring.calibration import MIN_FACES, fit_calibration
+from ageest_cli.training.evaluate import Advance, run_model
+from ageest_cli.training.rows import IS_TEST, IS_TRAINABLE, Rows, digest, labelled_rows
+from ageest_cli.training.trainer import data_sets
+
+
+def recalibrate(
+    table: pl.LazyFrame,
+    model_path: Path | None,
+    threads: int,
+    note: Callable[[str], None],
+    advance: Advance,
+) -> Checkpoint:
+    """The same weights, with intervals and probabilities that fit the table's rows but its test."""
+    checkpoint = Checkpoint.read(model_path or BUNDLED_MODEL)
+    header = checkpoint.header
+    table = with_known_columns(table, "split").filter(~IS_TEST)
+    rows = Rows(labelled_rows(table, threads, note).table.filter(IS_TRAINABLE))
+    if len(rows.frame) < MIN_FACES:
+        raise UserError(
+            f"Calibration needs {MIN_FACES} labelled faces, and the manifest has "
+            f"{len(rows.frame)}; add photos, a few hundred if you can."
+        )
+    refuse_seen(rows.frame, checkpoint.seen, header.name)
+    outputs = run_model(AgeModel.load(model_path, threads=1), rows, threads, advance)
+    calibration = fit_calibration(*outputs, *rows.frame.select(LABEL_LOW, LABEL_HIGH))
+    note(f"Calibrated on {len(rows.frame):,} faces.")
+    header = replace(
+        header,
+        name=f"{header.name.rpartition('-')[0]}-{digest(header.name, calibration)[:8]}",
+        calibration=calibration,
+        trained_on=header.trained_on + data_sets(rows.frame, "calibration"),
+    )
+    return Checkpoint(
+        header, checkpoint.weights, np.union1d(checkpoint.seen, seen_keys(rows.frame))
+    )
