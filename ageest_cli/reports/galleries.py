@@ -80,5 +80,5 @@ def _face(row: dict[str, Any]) -> bytes | None:
         box = row["box"] or (0, 0, photo.width, photo.height)
         matrix = frame_matrix(_FRAMING, _PIXELS, box, row["landmarks"])
         return encode_crop(photo.cut(matrix, _PIXELS))
-    except (UnreadablePhotoError, ValueError, TypeError, ArithmeticError):  # or a damaged box
+    except (UnreadablePhotoError, ValueError, TypeError, ArithmeticError):  # or a senseless box
         return None

@@ -12,6 +12,7 @@ from ageest_cli.manifest.columns import (
     IS_LABELLED,
     LABEL_HIGH,
     LABEL_LOW,
+    PERSON,
     with_known_columns,
 )
 from ageest_cli.scoring.groups import GROUP_NAMES, group_of_age, group_of_label
@@ -46,7 +47,7 @@ def scored_rows(predictions: pl.DataFrame, name: str = "The input") -> pl.DataFr
 def outcomes_of(rows: pl.DataFrame) -> Outcomes:
     """`rows` come from `scored_rows`. A photo without a subject counts as a person of its own."""
     photo = pl.coalesce("photo_hash", "path", pl.int_range(pl.len()).cast(pl.String))
-    person = pl.struct("dataset", "subject", photo=pl.when(pl.col("subject").is_null()).then(photo))
+    person = pl.coalesce(PERSON, photo)
     named_group = pl.col("predicted_group").replace_strict(
         GROUP_NAMES, range(len(GROUP_NAMES)), default=-1
     )

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from ageest_cli.manifest.columns import LABEL_HIGH, LABEL_LOW
+from ageest_cli.manifest.columns import LABEL_HIGH, LABEL_LOW, PERSON
 from ageest_cli.reports.predictions import check_by, outcomes_of, parts_by, scored_rows
 from ageest_cli.reports.score_tables import score_tables
 from ageest_cli.schema import Status
@@ -32,7 +32,7 @@ def score_predictions(
         check = threshold_scores(outcomes, resamples, threshold, max_pass_rate)
     return {
         "method": " ".join(rows["method"].drop_nulls().unique(maintain_order=True)) or None,
-        "subjects": rows.select("dataset", "subject").drop_nulls("subject").n_unique(),
+        "subjects": rows.select(PERSON.drop_nulls().n_unique()).item(),
         "whole_photo": int((rows["status"] == Status.NO_FACE).sum()),
         **overall_scores(outcomes, resamples),
         "by": {name: scores_by(outcomes, resamples, *parts_by(rows, name)) for name in by},

@@ -18,7 +18,7 @@ Floats = NDArray[np.float64]
 
 MIN_FACES = 20  # with fewer, no label is expected in either tail of a 90% interval
 _ENOUGH_EXACT = 200
-_POOLED_FACES = 20  # the pooled map weighs as much as this many faces in each band
+_BAND_FACES = 60  # a band with fewer is topped up with a share of all faces
 _BAND_CENTRES = np.array([1.0, 2, 4, 7, 12, 19, 28, 38, 50, 64, 80])
 _LOWER_LEVELS = (0.0005, 0.005, 0.0125, 0.025, 0.05, 0.1, 0.175, 0.25, 0.375)
 _LEVELS = np.array([0, *_LOWER_LEVELS, 0.5, *(1 - level for level in _LOWER_LEVELS[::-1]), 1])
@@ -44,7 +44,7 @@ def fit_calibration(
     used = exact if exact.sum() >= _ENOUGH_EXACT else usable
     if used.sum() < MIN_FACES:
         return None
-    ages, probabilities, exact = ages[used], probabilities[used], exact[used]
+    ages, probabilities = ages[used], probabilities[used]
     low, high = low[used].clip(0, MAX_AGE), high[used].clip(0, MAX_AGE)
 
     def label_bounds(spread: float) -> tuple[Floats, Floats]:
@@ -53,12 +53,15 @@ def fit_calibration(
 
     spread = max(_SPREADS, key=lambda s: np.log(np.diff(label_bounds(s), axis=0)).sum())
     start, end = label_bounds(spread)
-    # The age behind a range may lie anywhere in it, so ranges take evenly scattered places.
+    cumulative = _cumulative(probabilities, spread)
+    # A range stands for one of its years, drawn from the face's distribution by an even scatter.
     scattered = start + (end - start) * (np.arange(len(ages)) * _GOLDEN_RATIO % 1)
-    positions = np.where(exact, _share_below(_cumulative(probabilities, spread), low), scattered)
+    years = _interpolate_rows(scattered[:, None], cumulative, _EDGES)[:, 0].round()
+    positions = _share_below(cumulative, years.clip(low, high))
 
     order = np.argsort(positions, kind="stable")
-    weights = _blend(ages[order], _BAND_CENTRES) + _POOLED_FACES / len(ages)
+    weights = _blend(ages[order], _BAND_CENTRES)
+    weights += np.maximum(_BAND_FACES - weights.sum(axis=0), 0) / len(ages)
     return {
         "faces": len(ages),
         "spread": spread,
@@ -119,6 +122,7 @@ def _share_below(cumulative: Floats, ages: Floats) -> Floats:
 
 def _quantiles(ordered: Floats, weights: Floats) -> Floats:
     """Weighted conformal quantiles: of n equal weights, the i-th value is at level i / (n + 1)."""
+    ordered, weights = ordered[weights > 0], weights[weights > 0]
     next_face = weights @ weights / weights.sum()
     levels = (weights.cumsum() + (next_face - weights) / 2) / (weights.sum() + next_face)
     return np.interp(_LEVELS, np.r_[0, levels, 1], np.r_[0, ordered, 1])
