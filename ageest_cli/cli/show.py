@@ -33,7 +33,7 @@ def command(
 
     Example: ageest show train.parquet test.parquet --sheet faces.jpg
     """
-    from ageest_cli.manifest.read import concatenate, read_manifests
+    from ageest_cli.manifest.read import concatenate, read_each
     from ageest_cli.protocols.fingerprints import with_fingerprints
     from ageest_cli.reports.contact_sheet import contact_sheet
     from ageest_cli.reports.summary import as_text, is_model, summarise
@@ -47,7 +47,10 @@ def command(
         if sheet.suffix.lower() not in _PICTURE_FORMATS or not manifests:
             raise UsageError("--sheet draws a manifest's crops; name one, and a .jpg or .png file.")
         check_output(sheet, sources)
-    tables = [read_manifests([source]) for source in manifests]
+    tables = [
+        concatenate([table], [source])
+        for table, source in zip(read_each(manifests), manifests, strict=True)
+    ]
     if sheet:
         picture = contact_sheet(concatenate(tables, manifests), faces)
         with open_output(sheet) as file:

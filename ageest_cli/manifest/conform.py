@@ -52,14 +52,19 @@ def conform(table: pl.LazyFrame, name: str, folder: Path) -> pl.LazyFrame:
     return table
 
 
-def check_rows(rows: pl.DataFrame, name: str, rows_before: int) -> None:
-    """Raise for the first faulty row of a conformed batch."""
-    firsts = with_known_columns(rows).select(
-        test.arg_true().first().alias(fault) for fault, test in _FAULTS.items()
-    )
-    for fault, row in firsts.row(0, named=True).items():
-        if row is not None:
-            raise UserError(f"Row {rows_before + row + 1:,} of {name} {fault}.")
+def check_rows(table: pl.LazyFrame, name: str) -> None:
+    """Decode all of a conformed table, and raise for a faulty row."""
+    read = 0
+    for rows in table.collect_batches(chunk_size=2048):
+        firsts = with_known_columns(rows).select(
+            test.arg_true().first().alias(fault) for fault, test in _FAULTS.items()
+        )
+        for fault, row in firsts.row(0, named=True).items():
+            if row is not None:
+                raise UserError(f"Row {read + row + 1:,} of {name} {fault}.")
+        read += len(rows)
+    if read != table.select(pl.len()).collect().item():
+        raise UserError(f"{name} is damaged; copy it again, or make it anew.")
 
 
 def _cast(table: pl.LazyFrame, column: str, name: str) -> pl.Expr:

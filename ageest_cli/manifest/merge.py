@@ -8,7 +8,7 @@ import polars as pl
 
 from ageest_cli.errors import UsageError, UserError
 from ageest_cli.manifest.columns import LABEL_HIGH, LABEL_LOW, with_known_columns
-from ageest_cli.manifest.read import concatenate, count_rows, read_manifest
+from ageest_cli.manifest.read import concatenate, count_rows, read_each
 from ageest_cli.manifest.shards import is_shard, join_shards
 from ageest_cli.manifest.text_output import is_text_output, read_text_output
 from ageest_cli.streams import STANDARD_STREAM
@@ -17,9 +17,9 @@ from ageest_cli.streams import STANDARD_STREAM
 def merge(sources: Sequence[Path], *, partial: bool = False) -> pl.LazyFrame:
     """Manifests one after another, or the shards of a job in that job's order."""
     sources = sources or [STANDARD_STREAM]
+    parquet = iter(read_each([source for source in sources if not is_text_output(source)]))
     tables = [
-        read_text_output(source) if is_text_output(source) else read_manifest(source)
-        for source in sources
+        read_text_output(source) if is_text_output(source) else next(parquet) for source in sources
     ]
     if any(map(is_shard, tables)):
         return join_shards(tables, sources, partial)

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import polars as pl
-from polars.exceptions import PanicException, PolarsError
 
 from ageest_cli.errors import UserError
-from ageest_cli.manifest.conform import check_rows, conform
+from ageest_cli.manifest.probe import probe, scan
 from ageest_cli.streams import STANDARD_STREAM, input_name, seekable_input
 
 BATCH_ROWS = 512
@@ -23,32 +22,22 @@ _CHUNK_BYTES = 1 << 20
 def read_manifests(sources: Sequence[Path]) -> pl.LazyFrame:
     """The manifests as one lazy table with standard types. No source, or `-`, is standard input."""
     sources = sources or [STANDARD_STREAM]
-    return concatenate([read_manifest(source) for source in sources], sources)
+    return concatenate(read_each(sources), sources)
 
 
-def read_manifest(source: Path) -> pl.LazyFrame:
-    """One manifest, which may have no rows."""
-    name, file = input_name(source), seekable_input(source)
-    _require_one_parquet_file(file, name)
-    return checked(pl.scan_parquet(file.absolute(), glob=False), source)
+def read_each(sources: Sequence[Path]) -> list[pl.LazyFrame]:
+    """A table for each manifest, which may have no rows."""
+    files, names = list(map(seekable_input, sources)), list(map(input_name, sources))
+    for file, name in zip(files, names, strict=True):
+        _require_one_parquet_file(file, name)
+    if files:
+        probe(files, names)
+    return list(map(scan, files, names, map(folder_of, sources)))
 
 
-def checked(table: pl.LazyFrame, source: Path) -> pl.LazyFrame:
-    """The conformed table, after reading it through once.
-
-    Damage then shows before any work is done, and while it is still known which file has it.
-    """
-    name = input_name(source)
-    folder = source.absolute().parent if seekable_input(source) == source else Path.cwd()
-    try:
-        table = conform(table, name, folder)
-        rows_before = 0
-        for rows in batches(table, 4 * BATCH_ROWS):
-            check_rows(rows, name, rows_before)
-            rows_before += len(rows)
-    except (PolarsError, PanicException, OSError) as error:
-        raise UserError(f"{name} is damaged; copy it again, or make it anew.") from error
-    return table
+def folder_of(source: Path) -> Path:
+    """Where the relative paths of a table start."""
+    return source.absolute().parent if seekable_input(source) == source else Path.cwd()
 
 
 def concatenate(tables: Sequence[pl.LazyFrame], sources: Sequence[Path]) -> pl.LazyFrame:

@@ -1,14 +1,15 @@
 """Cutting a table into shards, and joining the shards' outputs back into the whole."""
 
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from itertools import islice, pairwise, starmap
 from pathlib import Path
 
 import polars as pl
 
 from ageest_cli.errors import UserError
 from ageest_cli.manifest.columns import Table, collect_columns
-from ageest_cli.manifest.read import concatenate
+from ageest_cli.manifest.read import BATCH_ROWS, concatenate
+from ageest_cli.manifest.write import spool
 from ageest_cli.sharding import SHARD_COLUMNS, Shard
 from ageest_cli.streams import input_name
 
@@ -44,41 +45,60 @@ def join_shards(
     A `partial` join keeps the marks, so that the other shards can be added later.
     """
     schema = concatenate(tables, sources).collect_schema()
-    owners: dict[Shard, Path] = {}
-    empty, last_place, runs = 0, -1, []
-    for table, source in zip(tables, sources, strict=True):
-        marks = collect_columns(table, *SHARD_COLUMNS)
-        if marks.drop_nulls().height < marks.height:
-            raise UserError(
-                f"{input_name(source)} has rows that come from no shard; merge the shards by "
-                "themselves first."
-            )
-        for index, count in marks.select(INDEX, COUNT).unique().iter_rows():
-            if (shard := Shard(index, count)) in owners:
+    marks = [collect_columns(table, *SHARD_COLUMNS) for table in tables]
+    shards = _distinct_shards(marks, sources)
+    if not partial:
+        _require_all(shards, marks)
+    runs = [(table, rows[ROW]) for table, rows in zip(tables, marks, strict=True) if len(rows)]
+    whole = spool(_interleave(runs, schema))
+    return whole if partial else whole.drop(SHARD_COLUMNS)
+
+
+def _interleave(
+    runs: Sequence[tuple[pl.LazyFrame, pl.Series]], schema: pl.Schema
+) -> Iterator[pl.DataFrame]:
+    """The rows of all tables by their places, a window at a time.
+
+    polars' own `sort` and `merge_sorted` hold every crop in memory.
+    """
+    rows_of_each = BATCH_ROWS // 2 if "crop" in schema else 16 * BATCH_ROWS
+    everywhere = pl.concat([places for _, places in runs]).sort()
+    firsts = everywhere.gather_every(rows_of_each * max(len(runs), 8)).unique(maintain_order=True)
+    windows = []
+    for table, places in runs:
+        ordered = table if places.is_sorted() else table.sort(ROW, maintain_order=True)
+        edges = [*places.sort().search_sorted(firsts, "left"), len(places)]
+        windows.append([ordered.slice(start, end - start) for start, end in pairwise(edges)])
+    for parts in zip(*windows, strict=True):
+        frames = [schema.to_frame(), *(part.collect() for part in parts)]
+        yield pl.concat(frames, how="diagonal_relaxed").sort(ROW, maintain_order=True)
+
+
+def _distinct_shards(marks: Sequence[pl.DataFrame], sources: Sequence[Path]) -> set[Shard]:
+    owners: dict[Shard, str] = {}
+    for rows, name in zip(marks, map(input_name, sources), strict=True):
+        if len(rows.drop_nulls()) < len(rows):
+            raise UserError(f"{name} has rows from no shard; merge the shards by themselves first.")
+        for shard in starmap(Shard, rows.select(INDEX, COUNT).unique().iter_rows()):
+            if shard in owners:
                 raise UserError(
-                    f"Shard {shard} is in both {input_name(owners[shard])} and "
-                    f"{input_name(source)}; pass each once, and merge one job at a time."
+                    f"Shard {shard} is in both {owners[shard]} and {name}; "
+                    "pass each once, and merge one job at a time."
                 )
-            owners[shard] = source
-        empty += marks.is_empty()
-        last_place = max(last_place, marks[ROW].to_numpy().max(initial=-1))
-        run = pl.concat([pl.LazyFrame(schema=schema), table], how="diagonal_relaxed")
-        runs.append(run if marks[ROW].is_sorted() else run.sort(ROW, maintain_order=True))
-    whole = pl.merge_sorted(runs, key=ROW, maintain_order=True)
-    if partial:
-        return whole
-    _require_all(owners, empty, last_place)
-    return whole.drop(SHARD_COLUMNS)
-
-
-def _require_all(owners: dict[Shard, Path], empty_files: int, last_place: int) -> None:
-    count, *others = sorted({shard.count for shard in owners})
-    if others:
+            owners[shard] = name
+    if len(counts := sorted({shard.count for shard in owners})) > 1:
         raise UserError(
-            f"Some shards are of {count} and some of {others[0]}; run them all with the same N."
+            f"Some shards are of {counts[0]} and some of {counts[1]}; run all with the same N."
         )
-    absent = (index for index in range(count) if Shard(index, count) not in owners)
-    missing, listed = count - len(owners), list(islice(absent, _MOST_LISTED))
+    return set(owners)
+
+
+def _require_all(shards: set[Shard], marks: Sequence[pl.DataFrame]) -> None:
+    count = next(iter(shards)).count
+    absent = (index for index in range(count) if Shard(index, count) not in shards)
+    missing, listed = count - len(shards), list(islice(absent, _MOST_LISTED))
+    empty_files = sum(rows.is_empty() for rows in marks)
+    last_place = pl.concat(marks)[ROW].to_numpy().max()
     # A job with fewer items than shards leaves the last shards without a row to carry their mark.
     if missing and (missing > empty_files or listed[0] <= last_place):
         names = ", ".join(f"{index}/{count}" for index in listed)

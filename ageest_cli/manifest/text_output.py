@@ -10,7 +10,8 @@ from polars.exceptions import PolarsError
 
 from ageest_cli.errors import UserError
 from ageest_cli.inference.formats import read_csv, write_jsonl
-from ageest_cli.manifest.read import batches, checked
+from ageest_cli.manifest.conform import check_rows, conform
+from ageest_cli.manifest.read import batches, folder_of
 from ageest_cli.manifest.write import spool
 from ageest_cli.streams import input_name, scratch_folder, seekable_input
 
@@ -38,7 +39,9 @@ def read_text_output(source: Path) -> pl.LazyFrame:
             f"{input_name(source)} is not a whole output of `ageest predict`; write it again, "
             "or read a table of labels with `ageest ingest`."
         ) from error
-    return checked(table, source)
+    table = conform(table, input_name(source), folder_of(source))
+    check_rows(table, input_name(source))
+    return table
 
 
 def _csv_as_jsonl(path: Path) -> Path:

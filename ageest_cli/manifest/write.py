@@ -20,7 +20,12 @@ def spool(parts: Iterable[pl.DataFrame]) -> pl.LazyFrame:
     for index, part in enumerate(parts):
         paths.append(folder / f"{index}.parquet")
         content = io.BytesIO()
-        part.write_parquet(content, compression="uncompressed", statistics=False)
+        part.write_parquet(
+            content,
+            compression="uncompressed",
+            statistics=False,
+            row_group_size=BATCH_ROWS if "crop" in part.columns else None,
+        )
         with naming_write_errors(folder.parent.parent):
             paths[-1].write_bytes(content.getbuffer())
     return pl.scan_parquet(paths, glob=False) if paths else pl.LazyFrame()
