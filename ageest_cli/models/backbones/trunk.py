@@ -31,3 +31,12 @@ class Backbone:
     batch_norm: bool = True  # after each dense layer
     # What its published weights were trained on, and their terms; None if there are no weights.
     pretrained_on: tuple[str, str] | None = ("ImageNet-1k", "non-commercial research (the images)")
+
+
+def he_initialised(layers: nn.Sequential) -> nn.Sequential:
+    """Without batch norm, torch's default weights let the signal fade from layer to layer."""
+    for layer in layers:
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+            nn.init.zeros_(layer.get_parameter("bias"))
+    return layers
