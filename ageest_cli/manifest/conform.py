@@ -84,7 +84,10 @@ def _cast(table: pl.LazyFrame, column: str, name: str) -> pl.Expr:
     else:
         convertible = wanted != pl.Binary and (is_text or found.is_numeric())
     cast = value.cast(wanted, strict=False)
-    if not convertible or table.select(cast.count() < value.count()).collect().item():
+    lost = cast.count() < value.count()
+    if found.is_float() and wanted.is_integer():
+        lost |= (cast != value).any()
+    if not convertible or table.select(lost).collect().item():
         raise UserError(
             f"{name} has values in `{column}` that aren't {wanted}; rename or convert that "
             "column, or save the labels as CSV and read them with `ageest ingest`."

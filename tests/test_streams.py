@@ -1,0 +1,124 @@
+"""Output is whole or absent, pipes end quietly, and memory doesn't grow with the input."""
+
+import os
+import resource
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+from ageest_cli.errors import UserError
+from ageest_cli.manifest.write import spool, write_manifest
+from ageest_cli.streams import check_output, open_output, seekable_input
+
+MERGE = [sys.executable, "-m", "ageest_cli", "merge"]
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's devices and counters")
+
+
+@pytest.fixture(scope="module")
+def manifest(tmp_path_factory):
+    """Larger than a pipe's buffer."""
+    random, file = np.random.default_rng(0), tmp_path_factory.mktemp("streams") / "in.parquet"
+    paths = [f"/{random.bytes(50).hex()}" for _ in range(20_000)]
+    pl.DataFrame({"path": paths}).write_parquet(file)
+    return file
+
+
+@pytest.fixture
+def earlier(tmp_path):
+    """An output from an earlier run, which must be all that is in its folder afterwards."""
+    (file := tmp_path / "out.parquet").write_bytes(b"earlier")
+    yield file
+    assert file.read_bytes() == b"earlier"
+    assert list(tmp_path.iterdir()) == [file]
+
+
+def test_unusable_inputs_and_outputs_are_refused_up_front(tmp_path, manifest):
+    (link := tmp_path / "link.parquet").symlink_to(manifest)
+    for output, message in (
+        (link, "also an input"),
+        (tmp_path, "is a folder"),
+        (tmp_path / "no" / "out", "create the folder"),
+    ):
+        with pytest.raises(UserError, match=message):
+            check_output(output, [manifest])
+    for source, message in ((tmp_path, "is a folder"), (tmp_path / "no", "does not exist")):
+        with pytest.raises(UserError, match=message):
+            seekable_input(source)
+
+
+def test_an_empty_pipe_blames_the_step_before(ageest):
+    assert "the step before produced nothing" in ageest("merge", code=1).stderr
+
+
+def test_a_replaced_file_keeps_its_permissions(tmp_path):
+    (file := tmp_path / "private").touch(0o600)
+    with open_output(file) as output:
+        output.write(b"new")
+    assert (file.read_bytes(), file.stat().st_mode & 0o777) == (b"new", 0o600)
+
+
+def test_a_full_disk_leaves_the_earlier_file(ageest, manifest, earlier):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    result = ageest("merge", manifest, "-o", earlier, code=1, preexec_fn=limit)
+    assert result.stderr.startswith(f"ageest: Writing to {earlier} failed")
+    assert result.stderr.count("\n") == 1
+
+
+@on_linux
+def test_a_full_disk_behind_standard_output_is_one_sentence(manifest):
+    with Path("/dev/full").open("wb") as full:
+        result = subprocess.run([*MERGE, manifest], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert result.returncode == 1
+    assert "No space left" in result.stderr
+    assert result.stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+def test_an_interruption_while_writing_leaves_the_earlier_file(name, manifest, earlier):
+    at_the_last_moment = (
+        f"import os, signal; os.fsync = lambda _: signal.raise_signal(signal.{name});"
+        "signal.signal(signal.SIGINT, signal.default_int_handler);"
+        "from ageest_cli.cli.app import main; main()"
+    )
+    command = [sys.executable, "-c", at_the_last_moment, "merge", manifest, "-o", earlier]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.returncode, result.stderr.strip()) == (128 + signal.Signals[name], "")
+
+
+@pytest.mark.parametrize("output_format", ["parquet", "csv"])
+def test_a_closed_pipe_ends_quietly(manifest, output_format):
+    command = [*MERGE, manifest, "--format", output_format]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.read(4)
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
+@on_linux
+def test_a_manifest_streams_from_a_file_and_from_a_pipe(tmp_path):
+    crop_bytes, rows = 8192, 64 * 1024  # 512 MiB in memory, and little on disk
+    crop = pl.int_range(pl.len()).cast(pl.String).str.pad_end(crop_bytes).cast(pl.Binary)
+    batch = pl.DataFrame({"path": ["/a.jpg"] * 512}).with_columns(
+        crop=crop, box=[1.0] * 4, crop_transform=[1.0] * 6
+    )
+    file, output = tmp_path / "large.parquet", tmp_path / "out.parquet"
+    write_manifest(pl.concat([spool([batch])] * (rows // 512)), file)
+    # A child's peak starts at its parent's, so a small process stands in between.
+    measure = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)"
+    )
+    peak = subprocess.check_output(
+        [sys.executable, "-c", measure, *MERGE, file, "-", "-o", output],
+        input=file.read_bytes(),
+        env=os.environ | {"POLARS_MAX_THREADS": "2"},
+    )
+    assert pl.scan_parquet(output).select(pl.len()).collect().item() == 2 * rows
+    assert int(peak) < crop_bytes * rows
