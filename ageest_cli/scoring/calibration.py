@@ -77,7 +77,7 @@ class CalibratedAges:
     def __init__(self, calibration: dict[str, Any] | None, ages: Floats, probabilities: Floats):
         stored: dict[str, Any] = calibration or _IDENTITY
         try:
-            self._levels = np.array(stored["levels"], np.float64)
+            self._levels = tuple(stored["levels"])
             self._cumulative = _cumulative(probabilities, stored["spread"])
             self._positions = _blend(ages, stored["bands"]) @ np.array(stored["positions"])
         except (KeyError, TypeError, ValueError) as error:
@@ -87,12 +87,18 @@ class CalibratedAges:
 
     def quantiles(self, levels: tuple[float, ...]) -> Floats:
         """For each face, the age below which its label lies with each of these probabilities."""
-        positions = self._positions @ _blend(np.array(levels), self._levels).T
+        positions = self._positions @ _level_weights(levels, self._levels)
         return _interpolate_rows(positions, self._cumulative, _EDGES)
 
     def at_least(self, ages: list[int]) -> Floats:
         """For each face, the probability of each of these ages or more."""
-        return 1 - _interpolate_rows(self._cumulative[:, ages], self._positions, self._levels)
+        below = self._cumulative.take(ages, axis=1)
+        return 1 - _interpolate_rows(below, self._positions, np.array(self._levels))
+
+
+@lru_cache(maxsize=8)  # `predict` asks for the same levels photo after photo
+def _level_weights(wanted: tuple[float, ...], stored: tuple[float, ...]) -> Floats:
+    return _blend(np.array(wanted), np.array(stored)).T
 
 
 def _cumulative(probabilities: Floats, spread: float) -> Floats:
@@ -136,6 +142,8 @@ def _blend(values: Floats, knots: Floats) -> Floats:
 
 def _interpolate_rows(shares: Floats, rising: Floats, values: Floats) -> Floats:
     """`np.interp` for each row. Shares lie in 0..1, so shifted rows form one rising sequence."""
+    if len(shares) == 1:  # the usual photo, for which the shifting costs more than the rest
+        return np.interp(shares, rising[0], values)
     shift = np.arange(0.0, 2 * len(shares), 2)[:, None]
     repeated = values[None].repeat(len(shares), axis=0)
     return np.interp(shares + shift, (rising + shift).ravel(), repeated.ravel())
