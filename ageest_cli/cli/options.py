@@ -87,3 +87,7 @@ ShardOfPhotos = Annotated[
     str | None,
     typer.Option(metavar="I/N", help="Only every Nth photo from number I, for `merge` to rejoin."),
 ]
+Provider = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="onnxruntime's back end, such as cuda. [default: cpu]"),
+]

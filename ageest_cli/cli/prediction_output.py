@@ -14,6 +14,8 @@ from ageest_cli.inference.rows import FACE_COLUMNS, Row, Work
 from ageest_cli.sharding import SHARD_COLUMNS
 from ageest_cli.streams import open_output
 
+_MOMENTS = ("time", "track", "first_seen", "last_seen")  # what the table adds for video
+
 
 def write_predictions(run: PhotoRun, estimator: Estimator, work: Work) -> None:
     """Do `work` on the run's inputs. polars is imported only where a manifest is involved."""
@@ -43,14 +45,25 @@ def write_predictions(run: PhotoRun, estimator: Estimator, work: Work) -> None:
 
 
 def write_text(
-    rows: Iterable[Row], columns: Sequence[str], output: Path | None, output_format: Format
+    rows: Iterable[Row],
+    columns: Sequence[str],
+    output: Path | None,
+    output_format: Format,
+    *,
+    live: bool = False,
 ) -> None:
+    """With `live`, and on a terminal, each row is flushed."""
     rows = iter(rows)
     first = list(islice(rows, 1))  # a run that fails at once then leaves no header behind
     write = {"table": _write_table, "jsonl": write_jsonl, "csv": write_csv}[output_format]
     with open_output(output) as file:
         text = io.TextIOWrapper(
-            file, "utf-8", "backslashreplace", "", line_buffering=file.isatty(), write_through=True
+            file,
+            "utf-8",
+            "backslashreplace",
+            "",
+            line_buffering=live or file.isatty(),
+            write_through=True,
         )
         try:
             write(chain(first, rows), columns, text)
@@ -62,7 +75,10 @@ def _write_table(rows: Iterable[Row], columns: Sequence[str], file: TextIO) -> N
     """Columns of fixed width with the path last, so that each row can be shown when it is ready."""
     chances = [name for name in columns if name.startswith("p_over_")]
     line = "{:>5}  {:>11}  {:<5}  " + "{:>10}  " * len(chances) + "{:<10}  {:>4}  {:<19}  {}\n"
-    file.write(line.format("age", "interval", "group", *chances, "status", "face", "box", "path"))
+    moments = [name for name in columns if name in _MOMENTS] if "track" in columns else []
+    line = "{:>10}  " * len(moments) + line
+    titles = (*moments, "age", "interval", "group", *chances, "status", "face", "box", "path")
+    file.write(line.format(*titles))
     here = f"{Path.cwd()}/"
     for row in rows:
         estimate, face, box = [""] * (3 + len(chances)), "", ""
@@ -73,6 +89,7 @@ def _write_table(rows: Iterable[Row], columns: Sequence[str], file: TextIO) -> N
                 row["predicted_group"],
                 *(f"{row[name]:.3f}" for name in chances),
             ]
-            face, box = str(row["face"] or 0), " ".join(f"{edge:.0f}" for edge in row["box"])
+            face, box = str(row.get("face") or 0), " ".join(f"{edge:.0f}" for edge in row["box"])
         path = printable((row.get("path") or "").removeprefix(here))
-        file.write(line.format(*estimate, row["status"], face, box, path))
+        moment = ("" if row.get(name) is None else str(row[name]) for name in moments)
+        file.write(line.format(*moment, *estimate, row["status"], face, box, path))

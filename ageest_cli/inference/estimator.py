@@ -92,31 +92,34 @@ class Estimator:
 
     def estimate(self, frames: ArrayLike) -> list[dict[str, Any]]:
         """The predicted columns for each aligned face."""
-        columns = self._columns(frames)
+        return self.rows(*self.model.run(frames))
+
+    def rows(self, ages: ArrayLike, probabilities: ArrayLike) -> list[dict[str, Any]]:
+        """The predicted columns for each of the model's outputs."""
+        columns = self._columns(ages, probabilities)
         values = (each if isinstance(each, list) else each.tolist() for each in columns.values())
         return [dict(zip(columns, row, strict=True)) for row in zip(*values, strict=True)]
 
     def faces(self, photo: Photo, found: Sequence[Detection]) -> list[Face]:
         """Align and estimate faces that are already found."""
-        return [
-            Face(
-                face.box,
-                face.landmarks,
-                face.confidence,
-                age=row["predicted_age"],
-                low=row["predicted_low"],
-                high=row["predicted_high"],
-                group=row["predicted_group"],
-                p_over={age: row[f"p_over_{age}"] for age in self.over},
-            )
-            for face, row in zip(found, self.estimate(self.align(photo, found)), strict=True)
-        ]
+        return list(map(self.face, found, self.estimate(self.align(photo, found))))
+
+    def face(self, found: Detection, row: dict[str, Any]) -> Face:
+        return Face(
+            found.box,
+            found.landmarks,
+            found.confidence,
+            age=row["predicted_age"],
+            low=row["predicted_low"],
+            high=row["predicted_high"],
+            group=row["predicted_group"],
+            p_over={age: row[f"p_over_{age}"] for age in self.over},
+        )
 
     @property
     def columns(self) -> list[str]:
         """The names in each row of `estimate`."""
-        return list(self._columns([]))
+        return list(self._columns(*self.model.run([])))
 
-    def _columns(self, frames: ArrayLike) -> dict[str, Any]:
-        outputs = self.model.run(frames)
+    def _columns(self, *outputs: ArrayLike) -> dict[str, Any]:
         return estimate_columns(self.model.header, *outputs, level=self.level, over=self.over)

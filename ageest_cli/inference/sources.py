@@ -16,6 +16,16 @@ _PHOTO_SUFFIX = re.compile(
 _PHOTO_START = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF....WEBP|....jP  |....ftyp(hei[cx]|mif1|avif)", re.DOTALL
 )
+_VIDEO_SUFFIX = re.compile(r"\.(3gp|avi|flv|h26[45]|m2?ts|m4v|mkv|mov|mp4|mpe?g|ts|webm|wmv|y4m)")
+_VIDEO_START = re.compile(
+    rb"....ftyp(iso|mp4|qt  |M4V|3g|avc1)|\x1aE\xdf\xa3|RIFF....AVI |YUV4MPEG2", re.DOTALL
+)
+
+
+def is_video(source: Path) -> bool:
+    start = _start(readable(source))
+    by_name = _VIDEO_SUFFIX.fullmatch(source.suffix.lower()) and not os.path.isdir(source)  # noqa: PTH112
+    return bool(_VIDEO_START.match(start) or (by_name and not _PHOTO_START.match(start)))
 
 
 def is_manifest(source: Path) -> bool:

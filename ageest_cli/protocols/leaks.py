@@ -1,6 +1,7 @@
 """What a model has seen, so that it is never scored on that as if it were held out."""
 
 import hashlib
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 
 from ageest_cli.errors import UserError
 from ageest_cli.manifest.columns import PERSON, collect_columns
-from ageest_cli.streams import seekable_input
+from ageest_cli.runtime.age_model import is_checkpoint, locate
 
 Keys = NDArray[np.int64]
 
@@ -23,14 +24,22 @@ def seen_keys(frame: pl.DataFrame) -> Keys:
 
 
 def read_seen(checkpoint_path: Path) -> Keys:
-    """The keys in a checkpoint. An exported model carries none."""
-    if checkpoint_path.is_dir():
-        return np.empty(0, np.int64)
-    try:
-        with safe_open(seekable_input(checkpoint_path), "numpy") as checkpoint:
+    """The keys in a checkpoint, or in a model exported from one."""
+    file, name = locate(checkpoint_path)
+    if is_checkpoint(file, name):
+        with suppress(SafetensorError), safe_open(file, "numpy") as checkpoint:
             return checkpoint.get_tensor(SEEN_TENSOR)
-    except SafetensorError:
-        return np.empty(0, np.int64)
+    else:
+        import onnx
+
+        for record in onnx.load_from_string(file.read_bytes()).training_info:
+            for tensor in record.initialization.initializer:
+                if tensor.name == SEEN_TENSOR:
+                    return onnx.numpy_helper.to_array(tensor)
+    raise UserError(
+        f"{name} has lost the record of what it was trained on; "
+        "pass the file that `ageest train` or `ageest export` wrote."
+    )
 
 
 def seen_mask(frame: pl.DataFrame, seen: Keys) -> NDArray[np.bool_]:

@@ -34,14 +34,18 @@ class AgeModel:
         cls, path: Path | None = None, *, threads: int | None = None, provider: str | None = None
     ) -> Self:
         """From a checkpoint, an ONNX file, an exported folder, or `-`; by default, the bundled."""
-        file, name = _locate(path or BUNDLED_MODEL)
+        file, name = locate(path or BUNDLED_MODEL)
         threads = threads or usable_cores()
-        if _is_checkpoint(file, name):
+        if is_checkpoint(file, name):
             header = _checkpoint_header(file, name)
             return cls(open_session(_converted(file), name, threads, provider), header)
         session = open_session(file.read_bytes(), name, threads, provider)
         header = Header.from_json(session.get_modelmeta().custom_metadata_map.get(HEADER_KEY), name)
         return cls(session, header, None if path == STANDARD_STREAM else file.parent)
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        return self._session.get_modelmeta().custom_metadata_map
 
     def run(self, frames: ArrayLike) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """Ages [N] and probabilities of the years 0 to 100 [N, 101], for uint8 [N, S, S, RGB]."""
@@ -60,13 +64,13 @@ class AgeModel:
 
 def read_header(path: Path) -> Header:
     """What a checkpoint or an exported model says about itself."""
-    file, name = _locate(path)
-    if _is_checkpoint(file, name):
+    file, name = locate(path)
+    if is_checkpoint(file, name):
         return _checkpoint_header(file, name)
     return AgeModel.load(path, threads=1).header
 
 
-def _locate(path: Path) -> tuple[Path, str]:
+def locate(path: Path) -> tuple[Path, str]:
     """The model's file, and what messages call it."""
     if path != STANDARD_STREAM and path.is_dir():
         path /= EXPORTED_NAME
@@ -75,7 +79,7 @@ def _locate(path: Path) -> tuple[Path, str]:
     return seekable_input(path), input_name(path)
 
 
-def _is_checkpoint(file: Path, name: str) -> bool:
+def is_checkpoint(file: Path, name: str) -> bool:
     """True for safetensors and False for ONNX. Anything else is refused."""
     with file.open("rb") as opened:
         start = opened.read(9)
