@@ -4,7 +4,6 @@ import hashlib
 import io
 import os
 import stat
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -38,7 +37,7 @@ _UPRIGHT = {
 
 # Pillow refuses at twice its setting, and by default that is below our limit.
 if Image.MAX_IMAGE_PIXELS:
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS // 2)
 
 
 class Photo:
@@ -91,6 +90,20 @@ class Photo:
         """`align.warp` of the photo, from the smallest copy that has the detail."""
         image, reduction = self.level(1 / np.hypot(*matrix[0, :2]))
         return warp(image, matrix * (reduction, reduction, 1), size)
+
+    def sample(
+        self, corner: complex, step: complex, size: tuple[int, int], *, rough: bool = False
+    ) -> Image.Image:
+        """A quicker `cut`, for the detector: rows start at `corner` and advance by `step`.
+
+        A `rough` one makes do with the pixels that are already decoded.
+        """
+        finest = min(self._levels, default=1) if rough else 1
+        image, reduction = self.level(max(abs(step), finest))
+        corner, step = corner / reduction, step / reduction / 2
+        matrix = (step.real, -step.imag, corner.real, step.imag, step.real, corner.imag)
+        doubled = (2 * size[0], 2 * size[1])
+        return image.transform(doubled, Image.Transform.AFFINE, matrix, fillcolor=PADDING).reduce(2)
 
     def _decode(self, reduction: int) -> None:
         image, reduced_by = self._image, 1
@@ -146,8 +159,7 @@ def _load_rarer_formats() -> None:
 @contextmanager
 def _decoding(name: str) -> Iterator[None]:
     try:
-        with warnings.catch_warnings(action="ignore"):  # about metadata that we don't use
-            yield
+        yield
     except UnreadablePhotoError:
         raise
     except Image.DecompressionBombError as error:

@@ -1,35 +1,45 @@
-"""The MTCNN cascade: P-Net proposes windows, R-Net sifts them, O-Net confirms and marks faces."""
+"""The MTCNN cascade: P-Net proposes windows, R-Net sifts them, O-Net confirms and marks faces.
+
+Unlike the original, it takes windows best first and drops unseen those that a confirmed face
+covers, so a portrait costs a few calls of R-Net and about one of O-Net.
+"""
 
 import cmath
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
-from PIL import Image
 
-from ageest_cli.faces.align import PADDING, face_square
+from ageest_cli.errors import PhotoTooLargeError
+from ageest_cli.faces.align import face_square
 from ageest_cli.faces.decode import Photo
+from ageest_cli.faces.pyramid import Pyramid, has_room
+from ageest_cli.faces.windows import Proposals, Window
 from ageest_cli.runtime.detector_nets import NET_NAMES, detector_graph
 from ageest_cli.runtime.session import Session, open_session
 from ageest_cli.schema import Framing
 
-Floats = NDArray[np.float64]
+MAX_FACES = 2000
 
+# Thresholds are logits: 0.85 is a probability of 0.7, 1.4 of 0.8, and 3 of 0.95.
+_R_PASS = 0.85
+_O_PASS = 1.4
+_O_PASS_TILTED = 4.0
+_SURE = 3.0
+_SURELY_UPRIGHT = 6.0  # O-Net hardly ever rates a face that is upside down so highly
+_CLEAR_WHEN_TURNED = 7.0  # for the sum of R-Net's and O-Net's
+_SMALLEST_TURNED = 0.05  # of the shorter side; it bounds the time that a landscape takes
 
-def _logit(probability: float) -> float:
-    return math.log(probability / (1 - probability))
-
-
-P_THRESHOLD, R_THRESHOLD, O_THRESHOLD = _logit(0.6), _logit(0.7), _logit(0.7)
-SURE = 0.95
-FACTOR = 0.709
-MARGIN = 2
-TILT = 10
-MOVED = 0.15
+_R_SIDE, _O_SIDE = 24, 48
+_FIRST_BATCH, _BATCH = 2, 8
+_LOOKS = 3
+_LEVEL_ENOUGH = math.radians(12)
+_TILTS = (cmath.rect(1, math.radians(40)), cmath.rect(1, math.radians(-40)))
+_logit = attrgetter("logit")
 
 
 @dataclass(frozen=True)
@@ -41,34 +51,6 @@ class Detection:
     confidence: float | None
 
 
-class _Face(NamedTuple):
-    logit: float
-    centre: complex
-    size: complex
-    points: list[complex]
-    direction: complex
-
-    @property
-    def side(self) -> float:
-        return max(self.size.real, self.size.imag)
-
-    @property
-    def eye_line(self) -> complex:
-        across = self.points[1] - self.points[0] + self.points[4] - self.points[3]
-        return across / abs(across) if across else self.direction
-
-    def detection(self) -> Detection:
-        half = self.size / 2
-        if abs(self.direction.imag) > abs(self.direction.real):
-            half = complex(half.imag, half.real)
-        corners = (self.centre - half, self.centre + half)
-        return Detection(_flat(corners), _flat(self.points), 1 / (1 + math.exp(-self.logit)))
-
-
-def _flat(points: Iterable[complex]) -> tuple[float, ...]:
-    return tuple(round(value, 2) for point in points for value in (point.real, point.imag))
-
-
 class Detector:
     def __init__(self, pnet: Session, rnet: Session, onet: Session) -> None:
         self._pnet, self._rnet, self._onet = pnet, rnet, onet
@@ -77,229 +59,155 @@ class Detector:
     def load(
         cls, folder: Path | None = None, *, threads: int = 1, provider: str | None = None
     ) -> Self:
-        return cls(
-            *(
-                open_session(detector_graph(name, folder), f"{name}.onnx", threads, provider)
-                for name in NET_NAMES
-            )
-        )
-
-    def refine(self, photo: Photo, faces: Sequence[Detection]) -> list[Detection | None]:
-        """Look again only where these faces were: each one's new place, or None if it is gone."""
-        refined: list[Detection | None] = []
-        for face in faces:
-            centre, side, direction = face_square(Framing("box", 1), face.box, face.landmarks)
-            found = _run(self._rnet, 24, photo, [centre], [side * 1.15], [direction]).T
-            centres, sides = _regress(centre, side * 1.15, direction, found)
-            again = self._confirm(photo, centres, sides, [direction])
-            refined.append(again[0].detection() if again else None)
-        return refined
+        """With the nets that `export` wrote to `folder`, or else with facenet-pytorch's."""
+        graphs = {f"{name}.onnx": detector_graph(name, folder) for name in NET_NAMES}
+        return cls(*(open_session(graphs[name], name, threads, provider) for name in graphs))
 
     def detect(self, photo: Photo, min_face: float, *, turns: bool = True) -> list[Detection]:
-        canvas, places = _pyramid(photo, min_face)
-        if not len(places):
-            return []
-        faces = self._search(photo, canvas, places, 0)
-        if turns and not faces:
-            for quarter in (1, 3, 2):
-                turned = self._search(photo, canvas, places, quarter)
-                best = max((face.logit for face in turned), default=0)
-                if best > max([_logit(0.99), *(face.logit for face in faces)]):
-                    faces = turned
-        return [face.detection() for face in sorted(faces, key=lambda face: -face.side)]
+        """Faces of `min_face` pixels or more, largest first.
 
-    def _search(self, photo, canvas, places, quarter):
-        direction = 1j**quarter
-        found = self._pnet.run(
-            None, {"pixels": np.ascontiguousarray(np.rot90(canvas, quarter))[None]}
-        )[0][0]
-        rows, columns = np.nonzero(found[0] > P_THRESHOLD)
-        if not len(rows):
+        With `turns`, a photo that shows no clear upright face is tried at each quarter turn.
+        """
+        if not has_room(photo, min_face):
             return []
-        found = found[:, rows, columns].astype(float)
-        middle = complex(*canvas.shape[1::-1]) / 2
-        turned_middle = complex(middle.imag, middle.real) if quarter % 2 else middle
-        cells = (2 * columns + 6 + 1j * (2 * rows + 6) - turned_middle) * direction + middle
-        left, top, right, bottom, step = places.T[:, :, None]
-        inside = (
-            (cells.real >= left)
-            & (cells.real <= right)
-            & (cells.imag >= top)
-            & (cells.imag <= bottom)
-        )
-        left, top, _, _, step = places[inside.argmax(0)].T
-        centres, sides = _regress(
-            (cells - left - 1j * top) * step + step / 2, 11 * step, direction, found
-        )
-        keep = inside.any(0)
-        centres, sides, logits = centres[keep], sides[keep], found[0][keep]
-        keep = _suppress(centres, sides, logits, 0.5)
-        centres, sides = centres[keep], sides[keep]
-        if not len(keep):
-            return []
-        found = _run(self._rnet, 24, photo, centres, sides, [direction] * len(sides)).T
-        centres, sides = _regress(centres, sides, direction, found)
-        keep = found[0] > R_THRESHOLD
-        centres, sides, logits = centres[keep], sides[keep], found[0][keep]
-        faces = []
-        while len(sides):
-            keep = _suppress(centres, sides, logits, 0.3)
-            new = self._confirm(photo, centres[keep], sides[keep], [direction] * len(keep))
-            faces += new
-            left = np.ones(len(sides), bool)
-            left[keep] = False
-            for face in new:
-                left &= (
-                    _overlap(centres, sides, face.centre, face.side)
-                    < 0.3 * (sides**2 + face.side**2) / 1.3
+        pyramid = Pyramid(photo, min_face)
+        faces = self._search(photo, pyramid, 0)
+        if turns and not self._is_upright(photo, faces):
+            coarser = _SMALLEST_TURNED * min(photo.width, photo.height)
+            probe = Pyramid(photo, coarser) if coarser > min_face else pyramid
+            best, to_beat = 0, max(self._clarity(photo, faces) + 1, _CLEAR_WHEN_TURNED)
+            for quarters in (1, 2, 3):
+                turned = self._sweep(photo, probe.propose(self._pnet, quarters), 1j**quarters, [])
+                if (clarity := self._clarity(photo, turned)) > to_beat:
+                    best, to_beat, faces = quarters, clarity, turned
+            if best:
+                faces = self._search(photo, pyramid, best) or faces
+        return [_detection(face) for face in sorted(faces, key=attrgetter("side"), reverse=True)]
+
+    def refine(self, photo: Photo, faces: Sequence[Detection]) -> list[Detection | None]:
+        """Look only where these faces were: each one's new place, or None if it is gone."""
+        refined = []
+        for face in faces:
+            centre, side, direction = face_square(Framing("box", 1.15), face.box, face.landmarks)
+            window = Window(centre, side, side, direction)
+            (moved,) = _look(self._rnet, _R_SIDE, photo, [window])
+            found = self._confirm(photo, moved if moved.logit > _R_PASS else window)
+            refined.append(_detection(found) if found else None)
+        return refined
+
+    def _search(self, photo: Photo, pyramid: Pyramid, quarters: int) -> list[Window]:
+        proposals, direction = pyramid.propose(self._pnet, quarters), 1j**quarters
+        faces = self._sweep(photo, proposals, direction, [])
+        # P-Net notices heads that are too tilted for the other two, so what is left of its
+        # windows is tried leaning either way: all of them, or its favourites once a face is sure.
+        if any(face.logit > _SURE for face in faces):
+            proposals = proposals[proposals.logit > _SURE]
+        for face in faces:
+            proposals = proposals[~face.covers(proposals)]
+        for tilt in _TILTS:
+            faces = self._sweep(photo, proposals, direction * tilt, faces, _O_PASS_TILTED)
+        return faces
+
+    def _sweep(
+        self,
+        photo: Photo,
+        waiting: Proposals,
+        direction: complex,
+        faces: list[Window],
+        least: float = _O_PASS,
+    ) -> list[Window]:
+        """`faces`, and those with a logit over `least` that the waiting windows show."""
+        count = _FIRST_BATCH
+        while len(waiting):
+            batch, waiting, count = waiting[:count].windows(direction), waiting[count:], _BATCH
+            tried: list[Window] = []
+            sure: list[Window] = []
+            for window in sorted(_look(self._rnet, _R_SIDE, photo, batch), key=_logit)[::-1]:
+                if window.logit < _R_PASS:
+                    break
+                if any(map(window.is_near, tried)) or any(face.covers(window) for face in sure):
+                    continue
+                tried.append(window)
+                face = self._confirm(photo, window)
+                if face and face.logit > least:
+                    faces = _with_face(faces, face)
+                    if face.logit > _SURE:
+                        sure.append(face)
+                        waiting = waiting[~face.covers(waiting)]
+            if len(faces) > MAX_FACES:
+                raise PhotoTooLargeError(
+                    f"{photo.name} shows over {MAX_FACES:,} faces; cut it up or raise --min-face."
                 )
-            centres, sides, logits = centres[left], sides[left], logits[left]
-        kept = []
-        for face in sorted(faces, key=lambda face: -face.logit):
-            if all(
-                _overlap(face.centre, face.side, o.centre, o.side)
-                < 0.6 * min(face.side, o.side) ** 2
-                for o in kept
-            ):
-                kept.append(face)
-        return kept
-
-    def _confirm(self, photo, centres, sides, directions):
-        faces = []
-        for face, centre, side in zip(
-            self._mark(photo, centres, sides, directions), centres, sides
-        ):
-            if face.logit < O_THRESHOLD:
-                continue
-            for _ in range(3):
-                tilt = abs(math.degrees(cmath.phase(face.eye_line / face.direction)))
-                if (
-                    tilt < TILT
-                    and abs(face.centre - centre) + abs(face.side - side) / 2 < MOVED * side
-                ):
-                    break
-                centre, side = face.centre, face.side
-                (again,) = self._mark(photo, [centre], [side], [face.eye_line])
-                if again.logit < O_THRESHOLD:
-                    break
-                face = again
-            faces.append(face)
         return faces
 
-    def _mark(self, photo, centres, sides, directions):
-        faces = []
-        found = _run(self._onet, 48, photo, centres, sides, directions).tolist()
-        for (logit, x1, y1, x2, y2, *marks), centre, side, direction in zip(
-            found, centres, sides, directions
-        ):
-            centre, side = complex(centre), float(side)
-            axis = side * direction
-            points = [
-                centre + complex(x - 0.5, y - 0.5) * axis for x, y in zip(marks[:5], marks[5:])
-            ]
-            size = complex(1 + x2 - x1, 1 + y2 - y1) * side
-            faces.append(
-                _Face(logit, centre + complex(x1 + x2, y1 + y2) / 2 * axis, size, points, direction)
-            )
+    def _confirm(self, photo: Photo, window: Window) -> Window | None:
+        """O-Net's face in `window`. It looks again, centred and levelled, while that may help."""
+        face = None
+        for _ in range(_LOOKS):
+            (seen,) = _look(self._onet, _O_SIDE, photo, [window])
+            if seen.logit < _O_PASS:
+                break
+            face, tilt = seen, cmath.phase(seen.eye_line / seen.direction)
+            if face.is_near(window) and abs(tilt) < _LEVEL_ENOUGH:
+                break
+            window = face._replace(direction=face.eye_line)
+        return face
+
+    def _is_upright(self, photo: Photo, faces: list[Window]) -> bool:
+        """O-Net passes many faces that are upside down, which R-Net likes better when turned."""
+        best = max(faces, key=_logit, default=None)
+        if best is None or best.logit < _SURE:
+            return False
+        if best.logit > _SURELY_UPRIGHT:
+            return True
+        upright, flipped = _look(self._rnet, _R_SIDE, photo, [best, best.turned(-1)])
+        return upright.logit > flipped.logit + 1
+
+    def _clarity(self, photo: Photo, faces: list[Window]) -> float:
+        """The sum of both nets' logits for the best of these faces."""
+        best = max(faces, key=_logit, default=None)
+        return best.logit + _look(self._rnet, _R_SIDE, photo, [best])[0].logit if best else 0
+
+
+def _with_face(faces: list[Window], face: Window) -> list[Window]:
+    """Of two that claim the same place, the likelier stays."""
+    close = (other for other in faces if abs(other.centre - face.centre) < other.side + face.side)
+    rivals = [other for other in close if other.covers(face) or face.covers(other)]
+    if any(rival.logit >= face.logit for rival in rivals):
         return faces
+    return [*(other for other in faces if other not in rivals), face]
 
 
-def _regress(centres, sides, direction, found):
-    _, x1, y1, x2, y2 = found
-    return centres + (x1 + x2 + 1j * (y1 + y2)) * (direction / 2) * sides, sides * (
-        1 + np.maximum(x2 - x1, y2 - y1)
-    )
-
-
-def _overlap(centres, sides, centre, side):
-    apart, reach, smaller = centres - centre, (sides + side) / 2, np.minimum(sides, side)
-    return np.minimum(np.maximum(reach - abs(apart.real), 0), smaller) * np.minimum(
-        np.maximum(reach - abs(apart.imag), 0), smaller
-    )
-
-
-def _suppress(centres, sides, logits, limit):
-    order, keep = np.argsort(-logits, kind="stable"), []
-    if len(order) <= 600:
-        areas = sides**2
-        clash = _overlap(centres, sides, centres[:, None], sides[:, None]) > limit / (1 + limit) * (
-            areas + areas[:, None]
-        )
-        gone = np.zeros(len(order), bool)
-        for index in order.tolist():
-            if not gone[index]:
-                keep.append(index)
-                gone |= clash[index]
-        return keep
-    while len(order):
-        best, order = order[0], order[1:]
-        keep.append(best)
-        order = order[
-            _overlap(centres[order], sides[order], centres[best], sides[best])
-            <= limit / (1 + limit) * (sides[order] ** 2 + sides[best] ** 2)
-        ]
-    return keep
-
-
-def _run(net, size, photo, centres, sides, directions):
+def _look(net: Session, size: int, photo: Photo, windows: Sequence[Window]) -> list[Window]:
+    """Each window as `net` corrects it, after seeing the square around it at `size` pixels."""
     cuts = []
-    for centre, side, direction in zip(
-        np.asarray(centres).tolist(), np.asarray(sides).tolist(), directions
-    ):
-        image, reduction = photo.level(
-            side / size * (1 if size == 48 else 0.99)
-            if size == 48
-            else max(side / size, min(photo._levels))
-        )
-        axis = side * direction / reduction / size / 2
-        corner = centre / reduction - axis * complex(size, size)
-        matrix = (axis.real, -axis.imag, corner.real, axis.imag, axis.real, corner.imag)
-        cuts.append(
-            image.transform((2 * size, 2 * size), Image.Transform.AFFINE, matrix, fillcolor=PADDING)
-            .reduce(2)
-            .tobytes()
-        )
+    for window in windows:
+        axis = window.side * window.direction
+        corner = window.centre - axis * (0.5 + 0.5j)
+        cut = photo.sample(corner, axis / size, (size, size), rough=size == _R_SIDE)
+        cuts.append(cut.tobytes())
     pixels = np.frombuffer(b"".join(cuts), np.uint8).reshape(-1, size, size, 3)
-    return np.concatenate(
-        [net.run(None, {"pixels": pixels[i : i + 16]})[0] for i in range(0, len(pixels), 16)]
-    )
+    (found,) = net.run(["found"], {"pixels": pixels})
+    seen = []
+    for window, (logit, x1, y1, x2, y2, *marks) in zip(windows, found.tolist(), strict=True):
+        side, axis = window.side, window.side * window.direction
+        points = [
+            window.centre + complex(x - 0.5, y - 0.5) * axis
+            for x, y in zip(marks[:5], marks[5:], strict=True)
+        ]
+        centre = window.centre + complex(x1 + x2, y1 + y2) / 2 * axis
+        width, height = side * (1 + x2 - x1), side * (1 + y2 - y1)
+        seen.append(Window(centre, width, height, window.direction, logit, points))
+    return seen
 
 
-def _pyramid(photo, min_face):
-    step = min_face / 12
-    photo.level(step)
-    steps = []
-    while min(photo.width, photo.height) / step >= 8:
-        steps.append(step)
-        step /= FACTOR
-    if not steps:
-        return None, []
-    places, levels = [], []
-    x = y = MARGIN
-    width = int(photo.width / steps[0]) + 2 * MARGIN
-    width += width % 2
-    bottom = 0
-    for step in steps:
-        image, reduction = photo.level(step)
-        w, h = int(photo.width / step), int(photo.height / step)
-        levels.append(
-            image.resize(
-                (w, h),
-                Image.Resampling.BILINEAR,
-                (
-                    0,
-                    0,
-                    min(image.width, w * step / reduction),
-                    min(image.height, h * step / reduction),
-                ),
-            )
-        )
-        if x + w + MARGIN > width:
-            x, y = MARGIN, bottom
-        places.append((x, y, x + w, y + h, step))
-        x += w + MARGIN + w % 2
-        bottom = max(bottom, y + h + MARGIN + h % 2)
-    canvas = Image.new("RGB", (width, bottom), PADDING)
-    for level, place in zip(levels, places):
-        canvas.paste(level, place[:2])
-    return np.asarray(canvas), np.array(places)
+def _detection(face: Window) -> Detection:
+    half = complex(face.width, face.height) / 2
+    if abs(face.direction.imag) > abs(face.direction.real):
+        half = complex(half.imag, half.real)
+    box = _flat((face.centre - half, face.centre + half))
+    return Detection(box, _flat(face.points), round(1 / (1 + math.exp(-face.logit)), 4))
+
+
+def _flat(points: Iterable[complex]) -> tuple[float, ...]:
+    return tuple(round(value, 2) for point in points for value in (point.real, point.imag))

@@ -9,7 +9,6 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
-from functools import partial
 from itertools import chain, islice
 from typing import Any, TypeVar
 
@@ -30,19 +29,35 @@ def map_in_order(
 
     A forked worker inherits `work`, whose onnxruntime sessions must be single-threaded CPU ones.
     """
+    return map_chunks(lambda chunk: list(map(work, chunk)), items, workers, fork=fork)
+
+
+def map_chunks(
+    work: Callable[[list[Item]], list[Result]],
+    items: Iterable[Item],
+    workers: int,
+    *,
+    fork: bool = True,
+) -> Iterator[Result]:
+    """`map_in_order` for work that takes a few items at once, and gives a result for each."""
     items = iter(items)
-    first = list(islice(items, workers * _LARGEST_CHUNK * _CHUNKS_AHEAD if workers > 1 else 0))
+    first = list(islice(items, workers * _LARGEST_CHUNK * _CHUNKS_AHEAD))
     items, workers = chain(first, items), min(workers, len(first))
+    size = max(1, len(first) // max(1, workers * _CHUNKS_AHEAD))
+    chunks = iter(lambda: list(islice(items, size)), [])
     if workers <= 1:
-        yield from map(work, items)
+        yield from chain.from_iterable(map(work, chunks))
         return
-    size = max(1, len(first) // (workers * _CHUNKS_AHEAD))
-    pool, run = _start(work, workers, fork and sys.platform == "linux")
+    pool: Executor
+    if fork and sys.platform == "linux":
+        pool, work = _forked_pool(work, workers), _run_inherited
+    else:
+        pool = ThreadPoolExecutor(workers)
     pending: deque[Future[list[Result]]] = deque()
     try:
-        while chunk := list(islice(items, size)):
+        for chunk in chunks:
             with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-                pending.append(pool.submit(run, chunk))  # workers touch no other thread's locks
+                pending.append(pool.submit(work, chunk))  # workers touch no other thread's locks
             if len(pending) >= workers * _CHUNKS_AHEAD:
                 yield from pending.popleft().result()
         while pending:
@@ -55,19 +70,15 @@ def map_in_order(
         pool.shutdown(cancel_futures=True)
 
 
-def _start(
-    work: Callable[[Item], Result], workers: int, fork: bool
-) -> tuple[Executor, Callable[[list[Item]], list[Result]]]:
-    if not fork:
-        return ThreadPoolExecutor(workers), partial(_run_chunk, work=work)
+def _forked_pool(work: Callable[[Any], Any], workers: int) -> Executor:
     from concurrent.futures import ProcessPoolExecutor
 
     context = multiprocessing.get_context("fork")
-    return ProcessPoolExecutor(workers, context, _become_worker, (work,)), _run_chunk
+    return ProcessPoolExecutor(workers, context, _become_worker, (work,))
 
 
-def _run_chunk(chunk: list[Any], work: Callable[[Any], Any] | None = None) -> list[Any]:
-    return list(map(work or _inherited_work, chunk))
+def _run_inherited(chunk: list[Any]) -> list[Any]:
+    return _inherited_work(chunk)
 
 
 def _become_worker(work: Callable[[Any], Any]) -> None:

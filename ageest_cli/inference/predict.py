@@ -1,6 +1,9 @@
 """`predict` as work on a stream of photos and manifest rows."""
 
 from functools import partial
+from itertools import chain
+
+import numpy as np
 
 from ageest_cli.faces.align import frame_from_crop
 from ageest_cli.faces.decode import Photo
@@ -12,14 +15,26 @@ from ageest_cli.schema import Status
 
 def predict_work(estimator: Estimator, workers: int, *, fork: bool = True) -> Work:
     """With `fork`, the estimator must have been loaded on the CPU, with one thread."""
-    return on_cores(partial(predict_rows, estimator), workers, fork=fork)
+    framed, estimate = partial(_framed_rows, estimator), partial(_estimate, estimator)
+    return on_cores(framed, workers, fork=fork, complete=estimate)
 
 
-def predict_rows(estimator: Estimator, task: Row) -> list[Row]:
+def _estimate(estimator: Estimator, photos: list[list[Row]]) -> None:
+    """Replace each `frame` with its ages. Photos in a row find the age net in the CPU's cache."""
+    framed = [rows for rows in photos if rows and "frame" in rows[0]]
+    # A batch holds one photo's faces, since its size changes the last digits of the ages.
+    outputs = [estimator.model.run([row.pop("frame") for row in rows]) for rows in framed]
+    if outputs:
+        estimates = estimator.rows(*map(np.concatenate, zip(*outputs, strict=True)))
+        for row, columns in zip(chain.from_iterable(framed), estimates, strict=True):
+            row |= columns
+
+
+def _framed_rows(estimator: Estimator, task: Row) -> list[Row]:
     """The rows for one photo, or for one manifest row, whose crop is used if it has one."""
 
     def describe(photo: Photo, faces: list[Detection]) -> list[Row]:
-        return estimator.estimate(estimator.align(photo, faces))
+        return [{"frame": frame} for frame in estimator.align(photo, faces)]
 
     if not is_settled(task):
         return photo_rows(task, estimator.detector, estimator.search, describe)
@@ -35,4 +50,4 @@ def predict_rows(estimator: Estimator, task: Row) -> list[Row]:
         net.framing,
         net.input_size,
     )
-    return [row | {"status": task["status"] or Status.OK.value} | estimator.estimate([frame])[0]]
+    return [row | {"status": task["status"] or Status.OK.value, "frame": frame}]

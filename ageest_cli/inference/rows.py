@@ -1,7 +1,9 @@
 """From a photo to its rows: one for each face, or one that says why there is none."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ from ageest_cli.errors import PhotoTooLargeError, UnreadablePhotoError, UserErro
 from ageest_cli.faces.decode import Photo, photo_hash, read_photo
 from ageest_cli.faces.detect import Detection, Detector
 from ageest_cli.faces.search import Search, main_face, whole_picture
-from ageest_cli.inference.parallel import map_in_order
+from ageest_cli.inference.parallel import map_chunks
 from ageest_cli.inference.sources import readable
 from ageest_cli.schema import Status
 
@@ -32,11 +34,27 @@ FACE_COLUMNS = (
 FAILED = (Status.UNREADABLE, Status.TOO_LARGE)
 
 
-def on_cores(rows_of: Callable[[Row], list[Row]], workers: int, *, fork: bool = True) -> Work:
-    """`rows_of` as work in parallel. An empty task only holds a place, and gives no rows."""
-    return lambda tasks: map_in_order(
-        lambda task: rows_of(task) if task else [], tasks, workers, fork=fork
-    )
+def on_cores(
+    rows_of: Callable[[Row], list[Row]],
+    workers: int,
+    *,
+    fork: bool = True,
+    complete: Callable[[list[list[Row]]], None] | None = None,
+) -> Work:
+    """`rows_of` as work in parallel. An empty task only holds a place, and gives no rows.
+
+    `complete` then amends the rows of a few photos together.
+    """
+    # Pillow warns of large photos and of odd metadata, and a row's status says all that matters.
+    warnings.filterwarnings("ignore", module="PIL")
+
+    def run(tasks: list[Row]) -> list[list[Row]]:
+        results = [rows_of(task) if task else [] for task in tasks]
+        if complete:
+            complete(results)
+        return results
+
+    return partial(map_chunks, run, workers=workers, fork=fork)
 
 
 def while_storage_lasts(results: Iterable[list[Row]]) -> Iterator[list[Row]]:
