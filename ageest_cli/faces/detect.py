@@ -28,7 +28,7 @@ MAX_FACES = 2000
 # Thresholds are logits: 0.85 is a probability of 0.7, 1.4 of 0.8, and 3 of 0.95.
 _R_PASS = 0.85
 _O_PASS = 1.4
-_O_PASS_TILTED = 4.0
+_O_PASS_ALONE = 4.0  # for a window that R-Net has turned down
 _SURE = 3.0
 _SURELY_UPRIGHT = 6.0  # O-Net hardly ever rates a face that is upside down so highly
 _CLEAR_WHEN_TURNED = 7.0  # for the sum of R-Net's and O-Net's
@@ -37,6 +37,7 @@ _SMALLEST_TURNED = 0.05  # of the shorter side; it bounds the time that a landsc
 _R_SIDE, _O_SIDE = 24, 48
 _FIRST_BATCH, _BATCH = 2, 8
 _LOOKS = 3
+_LAST_CHANCES = 6
 _LEVEL_ENOUGH = math.radians(12)
 _TILTS = (cmath.rect(1, math.radians(40)), cmath.rect(1, math.radians(-40)))
 _logit = attrgetter("logit")
@@ -105,8 +106,15 @@ class Detector:
         for face in faces:
             proposals = proposals[~face.covers(proposals)]
         for tilt in _TILTS:
-            faces = self._sweep(photo, proposals, direction * tilt, faces, _O_PASS_TILTED)
-        return faces
+            faces = self._sweep(photo, proposals, direction * tilt, faces, _O_PASS_ALONE)
+        if faces or not len(proposals):
+            return faces
+        # R-Net gives up on faded prints sooner than O-Net does.
+        largest = proposals[proposals.side > proposals.side.max() / 2][:_LAST_CHANCES]
+        for window in _look(self._rnet, _R_SIDE, photo, largest.windows(direction)):
+            if (face := self._confirm(photo, window)) and face.logit > _O_PASS_ALONE:
+                return [face]
+        return []
 
     def _sweep(
         self,
@@ -143,12 +151,13 @@ class Detector:
     def _confirm(self, photo: Photo, window: Window) -> Window | None:
         """O-Net's face in `window`. It looks again, centred and levelled, while that may help."""
         face = None
-        for _ in range(_LOOKS):
+        for look in range(_LOOKS):
             (seen,) = _look(self._onet, _O_SIDE, photo, [window])
             if seen.logit < _O_PASS:
-                break
+                return face if face and face.logit > _SURE else None
             face, tilt = seen, cmath.phase(seen.eye_line / seen.direction)
-            if face.is_near(window) and abs(tilt) < _LEVEL_ENOUGH:
+            # A phantom seldom survives a second look.
+            if face.is_near(window) and abs(tilt) < _LEVEL_ENOUGH and (look or face.logit > _SURE):
                 break
             window = face._replace(direction=face.eye_line)
         return face

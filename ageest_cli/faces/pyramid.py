@@ -94,7 +94,7 @@ def _spans(length: int) -> Iterator[slice]:
 
 
 def _pack(sizes: list[tuple[int, int]]) -> tuple[list[tuple[int, int]], tuple[int, int]]:
-    """Corners for shrinking rectangles, each in the first gap that holds it; and the whole's size."""
+    """Corners for shrinking rectangles, each in the first gap that holds it; and their extent."""
     padded = [(w + w % 2 + _MARGIN, h + h % 2 + _MARGIN) for w, h in sizes]
     width = max(_CELL, *(w for w, _ in padded[:1]), sum(w for w, _ in padded[1:3]))
     gaps: list[tuple[int, int, int, int]] = []
