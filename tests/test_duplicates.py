@@ -76,6 +76,15 @@ def test_look_alikes_do_not_chain_but_true_copies_do():
     assert not copy_groups(rows_of(resaved)).any()
 
 
+def test_only_a_certain_copy_overrules_both_subjects_and_folds():
+    one, other = pictures(2) - 128
+    probable, certain = (rows_of(128 + np.array([one, one + mix * other])) for mix in (0.24, 0.05))
+    apart = pl.DataFrame({"subject": ["a", "b"], "fold": [0, 1]})
+    assert with_groups(probable.hstack(apart.drop("fold")))["group"].to_list() == [0, 0]
+    assert with_groups(probable.hstack(apart))["group"].to_list() == [0, 1]
+    assert with_groups(certain.hstack(apart))["group"].to_list() == [0, 0]
+
+
 def test_faces_of_one_photo_stay_together_without_being_copies():
     rows = rows_of(pictures(2)).with_columns(photo_hash=pl.lit("a"), face=pl.Series([0, 1]))
     assert with_groups(rows)["group"].to_list() == [0, 0]

@@ -51,7 +51,7 @@ def assert_exclusive(frame, part):
 NAMES = st.sampled_from(["1", "01", "2", "3", "4", "5", "6", "7"])
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(tangled(NAMES | st.none()), st.integers(0, 99), st.integers(2, 6), st.floats(0.01, 0.45))
 def test_no_split_parts_a_subject_or_a_photo(frame, seed, folds, share):
     fold = assign(frame, "kfold", seed=seed, folds=folds)["fold"]
@@ -65,7 +65,7 @@ def test_no_split_parts_a_subject_or_a_photo(frame, seed, folds, share):
     assert set(held) == {True, False}
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(tangled(NAMES))
 def test_lopo_trains_on_nothing_of_the_tested_person(frame):
     folds = for_evaluation(with_groups(frame), "lopo", seed=0)

@@ -80,16 +80,26 @@ def test_a_full_disk_behind_standard_output_is_one_sentence(manifest):
     assert result.stderr.count("\n") == 1
 
 
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
-def test_an_interruption_while_writing_leaves_the_earlier_file(name, manifest, earlier):
-    at_the_last_moment = (
+def signalled_before_the_rename(name, manifest, output):
+    script = (
         f"import os, signal; os.fsync = lambda _: signal.raise_signal(signal.{name});"
         "signal.signal(signal.SIGINT, signal.default_int_handler);"
         "from ageest_cli.cli.app import main; main()"
     )
-    command = [sys.executable, "-c", at_the_last_moment, "merge", manifest, "-o", earlier]
-    result = subprocess.run(command, capture_output=True, text=True)
+    command = [sys.executable, "-c", script, "merge", manifest, "-o", output]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+def test_an_interruption_while_writing_leaves_the_earlier_file(name, manifest, earlier):
+    result = signalled_before_the_rename(name, manifest, earlier)
     assert (result.returncode, result.stderr.strip()) == (128 + signal.Signals[name], "")
+
+
+def test_a_killed_process_leaves_only_a_hidden_file(manifest, earlier):
+    assert signalled_before_the_rename("SIGKILL", manifest, earlier).returncode == -signal.SIGKILL
+    (leftover,) = earlier.parent.glob(".*.partial")
+    leftover.unlink()
 
 
 @pytest.mark.parametrize("output_format", ["parquet", "csv"])

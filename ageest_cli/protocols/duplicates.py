@@ -13,6 +13,7 @@ from ageest_cli.protocols.likeness import Indices, similar_pairs
 _PROBABLE_COPY, _CERTAIN_COPY = 0.93, 0.98
 _MAX_JOINED_ON_PROBABILITY = 8
 _MIN_CONTRAST = 8  # grey levels; a blank picture is like nothing
+_COLUMNS = ("dataset", "subject", "fold", "photo_hash", "path", "face", "fingerprint")
 
 
 class _DisjointSets:
@@ -45,26 +46,26 @@ class _DisjointSets:
 def with_groups(table: Table) -> Table:
     """Add `fingerprint`, and `group`: a number shared by rows of one subject or one photo."""
     table = with_fingerprints(table)
-    rows = collect_columns(table, "dataset", "subject", "photo_hash", "path", "fingerprint")
+    rows = collect_columns(table, *_COLUMNS)
     same = rows.select(PERSON, "photo_hash", "path")
-    return table.with_columns(pl.Series("group", _connect(same, rows["fingerprint"])))
+    return table.with_columns(pl.Series("group", _connect(same, rows)))
 
 
 def copy_groups(table: pl.DataFrame | pl.LazyFrame) -> Indices:
     """For each row, a number shared by copies of one face: identical, re-saved or resized."""
-    rows = collect_columns(with_fingerprints(table.lazy()), "photo_hash", "face", "fingerprint")
+    rows = collect_columns(with_fingerprints(table.lazy()), *_COLUMNS)
     same = rows.select(pl.concat_str("photo_hash", pl.col("face").fill_null(0), separator="/"))
-    return _connect(same, rows["fingerprint"])
+    return _connect(same, rows)
 
 
-def _connect(same: pl.DataFrame, fingerprints: pl.Series) -> Indices:
+def _connect(same: pl.DataFrame, table: pl.DataFrame) -> Indices:
     """Number from 0 the sets of rows linked by a value in a column of `same`, or by likeness."""
-    sets = _DisjointSets(len(fingerprints))
+    sets = _DisjointSets(len(table))
     for column in same.iter_columns():
         sets.join_equal(column)
 
     # Sorted, so that what is found doesn't depend on the order of the rows.
-    pictured = fingerprints.to_frame().with_row_index("row").drop_nulls().sort("fingerprint")
+    pictured = table.select("fingerprint").with_row_index("row").drop_nulls().sort("fingerprint")
     thumbnails = as_thumbnails(pictured["fingerprint"])
     usable = np.ptp(thumbnails, axis=(1, 2)) >= _MIN_CONTRAST
     pictured = pictured.filter(usable)
@@ -74,12 +75,24 @@ def _connect(same: pl.DataFrame, fingerprints: pl.Series) -> Indices:
         sets.join(rows[repeat - 1], rows[repeat])
     rows, thumbnails = rows[distinct], thumbnails[np.flatnonzero(usable)[distinct]]
 
-    joined = np.ones(len(fingerprints), int)
+    joined = np.ones(len(table), int)
+    placings = table.select(PERSON, "fold")
     pairs = similar_pairs(thumbnails, _PROBABLE_COPY, lambda: sets.roots()[rows])
     with threadpool_limits(1, "blas"):  # the products are small, and more threads only spin
         for one, other, score in pairs:
             first, second = sets.root(rows[one]), sets.root(rows[other])
             total = joined[first] + joined[second]
-            if first != second and (score >= _CERTAIN_COPY or total <= _MAX_JOINED_ON_PROBABILITY):
+            plausible = total <= _MAX_JOINED_ON_PROBABILITY and not _told_apart(
+                placings.row(rows[one]), placings.row(rows[other])
+            )
+            if first != second and (score >= _CERTAIN_COPY or plausible):
                 joined[sets.join(first, second)] = total
     return np.unique(sets.roots(), return_inverse=True)[1]
+
+
+def _told_apart(first: tuple[object, ...], second: tuple[object, ...]) -> bool:
+    """Whether the manifest gives two rows different subjects and different folds.
+
+    Overruling a data set's official folds takes more than a probable copy.
+    """
+    return all(None not in pair and pair[0] != pair[1] for pair in zip(first, second, strict=True))

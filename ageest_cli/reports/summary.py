@@ -183,14 +183,13 @@ def as_text(summary: Summary) -> str:
 def _manifest_text(manifest: Summary) -> list[str]:
     totals = ("rows", "photos", "subjects", "without_subject")
     labels = ("exact_labels", "range_labels", "unlabelled")
-    blocks = [_figures(manifest["name"], {key: manifest[key] for key in totals + labels})]
+    blocks = [_figures(manifest["name"], _picked(manifest, *totals, *labels))]
     for column in _COUNTED:
         if len(counts := manifest[column]) > 2 * _MOST_LISTED:
             sizes = f"{min(counts.values()):,} to {max(counts.values()):,} rows each"
             blocks.append(f"By {column}\n  {len(counts):,} values, {sizes}")
         elif counts:
-            rows = [(value, f"{count:,}") for value, count in counts.items()]
-            blocks.append(_pairs(f"By {column}", rows))
+            blocks.append(_figures(f"By {column}", counts))
     for title, key in (("Ages", "ages"), ("Predicted ages", "predicted_ages")):
         if bands := manifest[key]:
             scale = _BAR_WIDTH / max(bands.values())
@@ -228,7 +227,7 @@ def label_text(low: float | None, high: float | None) -> str:
 
 
 def _overlap_text(overlap: Summary) -> str:
-    figures = {key: overlap[key] for key in ("identical_photos", "rows_with_a_copy", "subjects")}
+    figures = _picked(overlap, "identical_photos", "rows_with_a_copy", "subjects")
     return _figures(f"Of {overlap['second']}, also in {overlap['first']}", figures)
 
 
@@ -246,10 +245,12 @@ def _model_text(model: Summary) -> list[str]:
         "photos and subjects seen": f"{model['seen_keys']:,}" if model["seen_keys"] else "not kept",
     }
     data = [f"  {visible(_source_text(source))}" for source in model["trained_on"]]
-    blocks = [_pairs(model["file"], list(facts.items()))]
-    if model["recipe"]:
-        blocks.append(_pairs("Recipe", list(model["recipe"].items())))
-    return [*blocks, "\n".join(["Trained on", *(data or ["  nothing recorded"])])]
+    blocks = [
+        _facts(model["file"], facts),
+        "\n".join(["Trained on", *(data or ["  nothing recorded"])]),
+    ]
+    recipe = {key: value for key, value in model["recipe"].items() if value not in (None, {})}
+    return [*blocks, _facts("Recipe", recipe)] if recipe else blocks
 
 
 def _source_text(source: Summary) -> str:
@@ -257,9 +258,15 @@ def _source_text(source: Summary) -> str:
     return f"{source.get('name')} ({source.get('role')}{faces}): {source.get('terms')}"
 
 
+def _facts(title: str, facts: dict[str, Any]) -> str:
+    width = max(map(len, facts))
+    lines = [title, *(f"  {key:<{width}}  {value}" for key, value in facts.items())]
+    return "\n".join(map(visible, lines))
+
+
 def _figures(title: str, figures: dict[str, int]) -> str:
-    return _pairs(title, [(key.replace("_", " "), f"{value:,}") for key, value in figures.items()])
+    return Table(title, ("", ""), [(key, f"{value:,}") for key, value in figures.items()]).text()
 
 
-def _pairs(title: str, pairs: Sequence[tuple[str, object]]) -> str:
-    return Table(title, ("", ""), [(key, str(value)) for key, value in pairs]).text()
+def _picked(summary: Summary, *keys: str) -> dict[str, int]:
+    return {key.replace("_", " "): summary[key] for key in keys}
