@@ -78,7 +78,7 @@ def test_look_alikes_do_not_chain_but_true_copies_do():
 
 def test_only_a_certain_copy_overrules_both_subjects_and_folds():
     one, other = pictures(2) - 128
-    probable, certain = (rows_of(128 + np.array([one, one + mix * other])) for mix in (0.24, 0.05))
+    probable, certain = (rows_of(128 + np.array([one, one + mix * other])) for mix in (0.33, 0.05))
     apart = pl.DataFrame({"subject": ["a", "b"], "fold": [0, 1]})
     assert with_groups(probable.hstack(apart.drop("fold")))["group"].to_list() == [0, 0]
     assert with_groups(probable.hstack(apart))["group"].to_list() == [0, 1]

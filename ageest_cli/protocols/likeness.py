@@ -98,8 +98,9 @@ def _outlines(thumbnails: Thumbnails) -> Floats:
     ]
     outlines = _unit(np.concatenate(spectra).reshape(len(thumbnails), -1))
     # Aligned faces share much of their outline. Removing all of it would leave only noise where
-    # the thumbnails are few and alike.
-    return _unit(outlines - 0.7 * outlines.mean(axis=0))
+    # the thumbnails are alike, and the mean of a few is mostly those few themselves.
+    shared = 0.7 * min(1, len(outlines) / _RUN) * outlines.mean(axis=0)
+    return _unit(outlines - shared)
 
 
 def _unit(vectors: Floats) -> Floats:
