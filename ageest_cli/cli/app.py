@@ -73,6 +73,12 @@ def main() -> None:
     except UserError as error:
         note(f"ageest: {error}")
         sys.exit(error.exit_code)
+    except ModuleNotFoundError as error:
+        note(
+            f"ageest: This needs {error.name}, which the device install leaves out; "
+            "use a full install of ageest."
+        )
+        sys.exit(1)
     except OSError as error:
         place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
         note(f"ageest: {place}{error.strerror or error}; mend that and run the command again.")
