@@ -23,8 +23,10 @@ LINGER_SECONDS = 1.0  # how long a track waits for its face to come back
 SETTLED_AFTER = 30  # estimates; from then on a track is estimated only at each search
 
 _YOUNG_FRAMES = 5
-_SAME_LOOK = 0.7
-_LOOK_FRAMING, _LOOK_SIZE = Framing("landmarks", 2.6), 20
+_SURE = 0.99
+# Correlations of looks: two people's is typically 0.2, and one's in successive frames over 0.9.
+_SAME_LOOK, _OTHER_LOOK = 0.7, 0.4
+_LOOK_FRAMING, _LOOK_SIZE = Framing("landmarks", 3.2), 16
 _LOOK_MEMORY = 0.8
 _SIDES_A_SECOND = 8  # the fastest that a face is taken to move
 
@@ -83,10 +85,11 @@ class Tracker:
         photo, time = Photo.open(frame.image), frame.time
         faces = self._in_view = self._find(photo, time)
         tracks = self._assign(faces, [_look(photo, face) for face in faces], time)
+        tracks = [track for track in tracks if track.number is not None]
         searched = self._searched == time
         self._estimate(photo, [track for track in tracks if searched or not track.settled])
         if tracks and self._estimator.search.faces == "largest":
-            tracks = [tracks[main_face(photo, faces)[0]]]
+            tracks = [tracks[main_face(photo, [track.face for track in tracks])[0]]]
         gone = [track for track in self._tracks if abs(time - track.last_seen) > LINGER_SECONDS]
         self._tracks = [track for track in self._tracks if track not in gone]
         return View(frame.number, time, self._described(tracks), self._described(gone))
@@ -117,19 +120,27 @@ class Tracker:
             (track.frames < _YOUNG_FRAMES, -likeness, index, track)
             for index, (face, look) in enumerate(zip(faces, looks, strict=True))
             for track in self._tracks
-            if track.can_reach(face, time) and (likeness := track.likeness(look)) >= _SAME_LOOK
+            if track.can_reach(face, time) and (likeness := track.likeness(look)) > _OTHER_LOOK
         ]
         # Young tracks choose last, so that one born of a moment's occlusion gives its face back.
         chosen: dict[int, _Track] = {}
-        for *_, index, track in sorted(candidates, key=lambda candidate: candidate[:2]):
-            if index not in chosen and track not in chosen.values():
+        for _, unlikeness, index, track in sorted(candidates, key=lambda each: each[:2]):
+            if -unlikeness >= _SAME_LOOK and index not in chosen and track not in chosen.values():
                 chosen[index] = track
+        familiar = {index for *_, index, track in candidates if track not in chosen.values()}
         for index, (face, look) in enumerate(zip(faces, looks, strict=True)):
             if index in chosen:
                 chosen[index].see(face, look, time)
             else:
-                chosen[index] = _Track(next(self._track_numbers), face, look, time)
+                chosen[index] = _Track(face, look, time)
                 self._tracks.append(chosen[index])
+            # A doubtful face, or what may be a known one half hidden, must last before it counts.
+            track, is_clear = (
+                chosen[index],
+                (face.confidence or 1) >= _SURE and index not in familiar,
+            )
+            if track.number is None and (is_clear or track.frames >= _YOUNG_FRAMES):
+                track.number = next(self._track_numbers)
         return [chosen[index] for index in range(len(faces))]
 
     def _estimate(self, photo: Photo, tracks: list["_Track"]) -> None:
@@ -155,14 +166,14 @@ class Tracker:
                 columns=track.columns,
             )
             for track in tracks
+            if track.number is not None
         ]
 
 
 class _Track:
-    def __init__(
-        self, number: int, face: Detection, look: NDArray[np.float32], time: float
-    ) -> None:
-        self.number, self.face, self.frames = number, face, 1
+    def __init__(self, face: Detection, look: NDArray[np.float32], time: float) -> None:
+        self.number: int | None = None
+        self.face, self.frames = face, 1
         self.first_seen = self.last_seen = time
         self.columns: Row = {}
         self.mean = np.zeros(1)  # of the age, followed by the probability of each year
