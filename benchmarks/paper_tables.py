@@ -4,6 +4,7 @@ Example: python -m benchmarks.paper_tables table2 out/table2
 """
 
 import argparse
+import json
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
@@ -45,6 +46,8 @@ def tables(name: str, folder: Path) -> Iterator[Table]:
             yield confusion_table(run, paper["rows"][row]["confusion"])
     if name == "table1":
         yield parameters_table(paper)
+    if name == "multibranch":
+        yield speed_table(paper, folder / "table5.json")
 
 
 def scores_table(paper: Paper, runs: dict[str, Run], notes: list[str]) -> Table:
@@ -100,6 +103,25 @@ def parameters_table(paper: Paper) -> Table:
         for backbone, millions in published.items()
     ]
     return Table("Parameters of the published recipes", ["Backbone", "Millions", "Paper"], rows)
+
+
+def speed_table(paper: Paper, bench_file: Path) -> Table:
+    measured, notes = {}, ["The paper's times are from a Jetson TX1."]
+    if bench_file.exists():
+        bench = json.loads(bench_file.read_bytes())
+        measured = {
+            model["name"]: (f"{model['file_bytes'] / 1e6:.1f}", f"{model['latency_ms']['p50']:.1f}")
+            for model in bench["models"]
+        }
+        notes.append(f"Ours are medians on one thread of: {bench['hardware']['cpu']}.")
+    rows = []
+    for backbone in measured or paper["rows"]:
+        size, time = measured.get(backbone, (NOT_RUN, NOT_RUN))
+        published = paper["rows"].get(backbone, {})
+        their_size, their_time = (published.get(key, "") for key in ("megabytes", "milliseconds"))
+        rows.append([backbone, size, str(their_size), time, str(their_time)])
+    header = ["Backbone", "MB", "Paper", "ms a face", "Paper"]
+    return Table("Del Coco et al., Table 5: size and latency", header, rows, [" ".join(notes)])
 
 
 def parameter_count(recipe: str) -> int:

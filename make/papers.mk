@@ -3,7 +3,7 @@
 PROFILE ?= default
 # Added to every `train` and `eval`, after the budgets, which they therefore override.
 OPTIONS ?=
-# A pattern for each row to run, such as mobilenet_v2-%.
+# A pattern for each row to run, such as mobilenet_v2-%. The timings count as the row table5.
 ROWS ?=
 
 # A budget is the keys that replace those of the published recipe.
@@ -36,6 +36,7 @@ HOME_OF_APPAREAL := https://chalearnlap.cvc.uab.cat/dataset/26/description/
 HOME_OF_ALLAGEFACES := https://github.com/JingchunCheng/All-Age-Faces-Dataset
 HOME_OF_FAIRFACE := https://github.com/joojs/fairface
 
+ALLAGEFACES ?= $(AAF)
 CHILDREN_SETS := UTKFACE AGEDB APPAREAL
 ALL_PRETRAINING_SETS := IMDBWIKI $(CHILDREN_SETS) ALLAGEFACES FAIRFACE
 ifeq ($(PROFILE),paper)
@@ -148,6 +149,10 @@ $(OUT)/multibranch/%.parquet: $(OUT)/data/ADIENCE/photos.parquet | $(OUT)/multib
 	$(AGEEST) eval $< --protocol official --recipe $* \
 	  --predictions $@ -o $(@:.parquet=.txt) $(call training_options,$(MULTIBRANCH_BUDGET))
 
+$(OUT)/multibranch/table5.json: | $(OUT)/multibranch/settings.txt $(INSTALLED)
+	$(AGEEST) bench --json --threads 1 -o $@ \
+	  $(addprefix --backbone ,levi_hassner multibranch mobilenet_v2 googlenet resnet50_v2 vgg16)
+
 # Tables.
 
 # What the table $(1) on the set $(2) needs: first the quick checks, then those of the rows $(3)
@@ -164,7 +169,8 @@ reproduce-table2: $(call needs,table2,FGNET $(PRETRAINING_SETS), \
   $(call pairs,mobilenet_v2 resnet50_v2,regression soft hybrid))
 reproduce-table3: $(call needs,table3,FGNET $(PRETRAINING_SETS), \
   $(call pairs,mobilenet_v2,groups regression hybrid))
-reproduce-multibranch: $(call needs,multibranch,ADIENCE,levi_hassner multibranch)
+reproduce-multibranch: $(call needs,multibranch,ADIENCE,levi_hassner multibranch) \
+  $(if $(filter $(or $(ROWS),%),table5),$(OUT)/multibranch/table5.json)
 
 $(addprefix reproduce-,table1 table2 table3 multibranch): reproduce-%: | $(INSTALLED)
 	@$(if $(INSTALLED),$(BIN)/python,$(PYTHON)) -m benchmarks.paper_tables $* $(OUT)/$* | tee $(OUT)/$*.md
