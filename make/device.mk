@@ -14,7 +14,7 @@ check-arm-wheels: | $(INSTALLED)
 	for python in 3.11 3.12 3.13; do \
 	  $(BIN)/pip download --quiet --only-binary=:all: --python-version $$python \
 	    $(foreach glibc,2014 _2_24 _2_26 _2_27 _2_28,--platform manylinux$(glibc)_aarch64) \
-	    --dest $(OUT)/arm-wheels --requirement requirements-device.txt av; \
+	    --dest $(OUT)/arm-wheels --requirement requirements-device.txt av pillow-heif; \
 	done
 
 bench-video: | $(INSTALLED)

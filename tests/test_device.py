@@ -61,6 +61,8 @@ def test_the_device_install_is_small_and_gives_the_same_ages(exported, demo_phot
         return subprocess.run(command, cwd=kit, env=bare, capture_output=True, text=True)
 
     assert json.loads(on_device("predict", "--model", "model", demo_photo).stdout) == demo_row
+    Image.open(demo_photo).save(kit / "photo.webp", lossless=True)
+    assert json.loads(on_device("predict", "--model", "model", "photo.webp").stdout)["box"]
     bench = on_device("bench", "--model", "model", "--json", "--seconds", "0", demo_photo)
     assert json.loads(bench.stdout)["models"][0]["parameters"] > 1e6
     assert on_device("--help").returncode == 0

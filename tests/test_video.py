@@ -95,6 +95,15 @@ def test_a_track_outlasts_a_blink_and_ends_after_a_second(estimator, head):
     assert not tracker.finish()
 
 
+def test_only_the_largest_face_is_reported_if_asked(head):
+    tracker = Tracker(Estimator.load(faces="largest", threads=1))
+    frames = (scene(SIZE, [(head, 140, 136, 220), (head, 380, 136, 110)], n) for n in range(8))
+    assert [[face.box[0] < 140 for face in view.faces] for view in tracker.follow(frames)] == [
+        [True]
+    ] * 8
+    assert len(tracker.finish()) == 1
+
+
 def test_the_whole_frame_is_searched_only_now_and_then(estimator, head, monkeypatch):
     searches, detect = [], estimator.detector.detect
     monkeypatch.setattr(
@@ -228,7 +237,8 @@ def test_a_live_run_flushes_each_frame_and_says_how_it_ended(head, ending, code,
     command = [sys.executable, "-m", "ageest_cli", "predict", "--camera", "-"]
     command += ["--camera-timeout", "2" if ending == "stall" else "60"]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen(command, **pipes, bufsize=0) as run:
+    buffered = os.environ | {"PYTHONUNBUFFERED": ""}
+    with subprocess.Popen(command, **pipes, bufsize=0, env=buffered) as run:
         lines = io.BufferedReader(run.stdout)
 
         def answer(frames):

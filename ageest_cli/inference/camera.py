@@ -12,8 +12,8 @@ from ageest_cli.inference.video import av, upright, video_stream
 
 DEFAULT_TIMEOUT = 5.0
 
-# By default FFmpeg studies a stream for up to five seconds before it gives the first frame.
-_QUICK_START = {"analyzeduration": "200000", "fpsprobesize": "0"}
+# By default FFmpeg studies a stream for seconds, or a megabyte, before it gives the first frame.
+_QUICK_START = {"analyzeduration": "200000", "fpsprobesize": "0", "formatprobesize": "16384"}
 
 
 class Camera:

@@ -90,6 +90,8 @@ class Tracker:
         self._estimate(photo, [track for track in tracks if searched or not track.settled])
         if tracks and self._estimator.search.faces == "largest":
             tracks = [tracks[main_face(photo, [track.face for track in tracks])[0]]]
+        for track in tracks:
+            track.reported = True
         gone = [track for track in self._tracks if abs(time - track.last_seen) > LINGER_SECONDS]
         self._tracks = [track for track in self._tracks if track not in gone]
         return View(frame.number, time, self._described(tracks), self._described(gone))
@@ -166,14 +168,14 @@ class Tracker:
                 columns=track.columns,
             )
             for track in tracks
-            if track.number is not None
+            if track.reported and track.number is not None
         ]
 
 
 class _Track:
     def __init__(self, face: Detection, look: NDArray[np.float32], time: float) -> None:
         self.number: int | None = None
-        self.face, self.frames = face, 1
+        self.face, self.frames, self.reported = face, 1, False
         self.first_seen = self.last_seen = time
         self.columns: Row = {}
         self.mean = np.zeros(1)  # of the age, followed by the probability of each year
@@ -223,7 +225,7 @@ def _look(photo: Photo, face: Detection) -> NDArray[np.float32]:
     """A tiny aligned picture without its broad shading, which all faces and lamps share."""
     matrix = frame_matrix(_LOOK_FRAMING, _LOOK_SIZE, face.box, face.landmarks)
     picture = photo.cut(matrix, _LOOK_SIZE)
-    detail = np.asarray(picture, np.float32) - picture.filter(ImageFilter.BoxBlur(3))
+    detail = np.asarray(picture, np.float32) - np.asarray(picture.filter(ImageFilter.BoxBlur(3)))
     return _unit(detail.ravel() + 1e-3)  # so that a blank picture is like itself
 
 

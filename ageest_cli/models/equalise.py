@@ -32,7 +32,7 @@ def equalise(model: onnx.ModelProto, batches: Iterable[NDArray[np.uint8]]) -> No
     def read(name: str) -> Floats:
         return numpy_helper.to_array(constants[name])
 
-    def multiply(name: str, factors: Floats, axis: int) -> None:
+    def multiply(name: str, factors: NDArray[np.floating], axis: int) -> None:
         store(constants[name], (read(name).swapaxes(axis, -1) * factors).swapaxes(axis, -1))
 
     for makers, readers in groups:

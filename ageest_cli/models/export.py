@@ -11,7 +11,7 @@ import onnx
 import polars as pl
 import torch
 from numpy.typing import NDArray
-from PIL import Image, ImageEnhance, ImageOps
+from PIL import ImageEnhance, ImageOps
 
 from ageest_cli.errors import UserError
 from ageest_cli.faces.align import frame_from_crop, frame_matrix
@@ -170,7 +170,7 @@ def _demo_faces(net: Architecture) -> Faces:
     photo = Photo.open(demo_photo())
     face = Search().find(photo, Detector.load())[0]
     matrix = frame_matrix(net.framing, net.input_size, face.box, face.landmarks)
-    views: list[Image.Image] = [photo.cut(matrix, net.input_size)]
+    views = [photo.cut(matrix, net.input_size)]
     views += [ImageOps.mirror(view) for view in views]
     views += [view.convert("L").convert("RGB") for view in views]
     views += [ImageEnhance.Brightness(view).enhance(by) for view in views for by in (0.5, 1.4)]
