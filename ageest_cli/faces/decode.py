@@ -2,9 +2,10 @@
 
 import hashlib
 import io
+import math
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -23,7 +24,7 @@ MAX_PIXELS = 200_000_000
 MAX_FILE_BYTES = 2 * 1024**3
 
 _COMMON_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM")
-_RARER_FORMATS = ("WEBP", "TIFF", "JPEG2000", "AVIF", "HEIF")
+_RARER_FORMATS = ("WEBP", "TIFF", "JPEG2000", "AVIF")
 _SMALLEST_DRAFT = 150  # decoding a shorter side below this saves less than a second decode costs
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -88,18 +89,26 @@ class Photo:
 
     def cut(self, matrix: Matrix, size: int) -> Image.Image:
         """`align.warp` of the photo, from the smallest copy that has the detail."""
-        image, reduction = self.level(1 / np.hypot(*matrix[0, :2]))
+        image, reduction = self.level(_step(matrix))
         return warp(image, matrix * (reduction, reduction, 1), size)
 
+    def cut_all(self, placings: Sequence[tuple[Matrix, int]]) -> Iterator[Image.Image]:
+        """`cut` for each matrix and size, with at most one more decode."""
+        if placings:
+            self.level(min(_step(matrix) for matrix, _ in placings))
+        return (self.cut(*placing) for placing in placings)
+
     def sample(
-        self, corner: complex, step: complex, size: tuple[int, int], *, rough: bool = False
+        self, corner: complex, step: complex, size: tuple[int, int], *, stretch: float = 1
     ) -> Image.Image:
         """A quicker `cut`, for the detector: rows start at `corner` and advance by `step`.
 
-        A `rough` one makes do with the pixels that are already decoded.
+        It makes do with what is already decoded if that needs enlarging by at most `stretch`.
         """
-        finest = min(self._levels, default=1) if rough else 1
-        image, reduction = self.level(max(abs(step), finest))
+        finest = min(self._levels, default=1)
+        image, reduction = self.level(
+            finest if abs(step) < finest <= abs(step) * stretch else abs(step)
+        )
         corner, step = corner / reduction, step / reduction / 2
         matrix = (step.real, -step.imag, corner.real, step.imag, step.real, corner.imag)
         doubled = (2 * size[0], 2 * size[1])
@@ -118,6 +127,10 @@ class Photo:
             image.load()
             image = _as_rgb(image)
         self._levels[reduced_by] = image if self._turn is None else image.transpose(self._turn)
+
+
+def _step(matrix: Matrix) -> float:
+    return 1 / math.hypot(matrix[0, 0], matrix[0, 1])
 
 
 def read_photo(path: Path) -> bytes:
@@ -145,15 +158,17 @@ def _identify(content: bytes) -> Image.Image:
     try:
         return Image.open(io.BytesIO(content), formats=_COMMON_FORMATS)
     except UnidentifiedImageError:
-        _load_rarer_formats()
-        return Image.open(io.BytesIO(content), formats=_RARER_FORMATS)
+        return Image.open(io.BytesIO(content), formats=_load_rarer_formats())
 
 
 @cache
-def _load_rarer_formats() -> None:
-    from pillow_heif import register_heif_opener
-
+def _load_rarer_formats() -> tuple[str, ...]:
+    try:
+        from pillow_heif import register_heif_opener
+    except ModuleNotFoundError:  # the device install leaves it out
+        return _RARER_FORMATS
     register_heif_opener()
+    return (*_RARER_FORMATS, "HEIF")
 
 
 @contextmanager

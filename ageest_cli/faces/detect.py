@@ -17,7 +17,7 @@ import numpy as np
 from ageest_cli.errors import PhotoTooLargeError
 from ageest_cli.faces.align import face_square
 from ageest_cli.faces.decode import Photo
-from ageest_cli.faces.pyramid import Pyramid, has_room
+from ageest_cli.faces.pyramid import HALF_A_LEVEL, Pyramid, has_room
 from ageest_cli.faces.windows import Proposals, Window
 from ageest_cli.runtime.detector_nets import NET_NAMES, detector_graph
 from ageest_cli.runtime.session import Session, open_session
@@ -26,15 +26,19 @@ from ageest_cli.schema import Framing
 MAX_FACES = 2000
 
 # Thresholds are logits: 0.85 is a probability of 0.7, 1.4 of 0.8, and 3 of 0.95.
+_P_PASS_LATER = 1.2  # P-Net's weakest windows are worth a look only until a face is sure
 _R_PASS = 0.85
 _O_PASS = 1.4
-_O_PASS_ALONE = 4.0  # for a window that R-Net has turned down
 _SURE = 3.0
 _SURELY_UPRIGHT = 6.0  # O-Net hardly ever rates a face that is upside down so highly
-_CLEAR_WHEN_TURNED = 7.0  # for the sum of R-Net's and O-Net's
-_SMALLEST_TURNED = 0.05  # of the shorter side; it bounds the time that a landscape takes
+# A page of text has thousands of places for a small phantom, and few for a large one.
+_SMALL = 0.25  # of the shorter side
+_CLEAR, _CLEAR_IF_SMALL = 6.0, 10.5  # for the sum of R-Net's and O-Net's
+_SMALLEST_RETRIED = 0.05  # of the shorter side; it bounds the time that a landscape takes
 
 _R_SIDE, _O_SIDE = 24, 48
+# How far decoded pixels are enlarged for each net before the photo is decoded again, larger.
+_STRETCH = {_R_SIDE: math.inf, _O_SIDE: 2}
 _FIRST_BATCH, _BATCH = 2, 8
 _LOOKS = 3
 _LAST_CHANCES = 6
@@ -67,22 +71,22 @@ class Detector:
     def detect(self, photo: Photo, min_face: float, *, turns: bool = True) -> list[Detection]:
         """Faces of `min_face` pixels or more, largest first.
 
-        With `turns`, a photo that shows no clear upright face is tried at each quarter turn.
+        With `turns`, a photo without a clear upright face is searched again, and turned.
         """
         if not has_room(photo, min_face):
             return []
         pyramid = Pyramid(photo, min_face)
         faces = self._search(photo, pyramid, 0)
         if turns and not self._is_upright(photo, faces):
-            coarser = _SMALLEST_TURNED * min(photo.width, photo.height)
-            probe = Pyramid(photo, coarser) if coarser > min_face else pyramid
-            best, to_beat = 0, max(self._clarity(photo, faces) + 1, _CLEAR_WHEN_TURNED)
-            for quarters in (1, 2, 3):
-                turned = self._sweep(photo, probe.propose(self._pnet, quarters), 1j**quarters, [])
-                if (clarity := self._clarity(photo, turned)) > to_beat:
-                    best, to_beat, faces = quarters, clarity, turned
-            if best:
-                faces = self._search(photo, pyramid, best) or faces
+            coarse = max(min_face, _SMALLEST_RETRIED * min(photo.width, photo.height))
+            if not faces and has_room(photo, between := coarse * HALF_A_LEVEL):
+                again = self._search(photo, Pyramid(photo, between), 0)
+                faces = again if self._clarity(photo, again) else []
+            probe = Pyramid(photo, coarse) if coarse > min_face else pyramid
+            if quarters := self._best_turn(photo, probe, faces):
+                faces = self._search(photo, pyramid, quarters) or self._search(
+                    photo, probe, quarters
+                )
         return [_detection(face) for face in sorted(faces, key=attrgetter("side"), reverse=True)]
 
     def refine(self, photo: Photo, faces: Sequence[Detection]) -> list[Detection | None]:
@@ -106,13 +110,13 @@ class Detector:
         for face in faces:
             proposals = proposals[~face.covers(proposals)]
         for tilt in _TILTS:
-            faces = self._sweep(photo, proposals, direction * tilt, faces, _O_PASS_ALONE)
+            faces = self._sweep(photo, proposals, direction * tilt, faces, strict=True)
         if faces or not len(proposals):
             return faces
         # R-Net gives up on faded prints sooner than O-Net does.
         largest = proposals[proposals.side > proposals.side.max() / 2][:_LAST_CHANCES]
         for window in _look(self._rnet, _R_SIDE, photo, largest.windows(direction)):
-            if (face := self._confirm(photo, window)) and face.logit > _O_PASS_ALONE:
+            if (face := self._confirm(photo, window)) and self._is_clear(photo, face):
                 return [face]
         return []
 
@@ -122,9 +126,9 @@ class Detector:
         waiting: Proposals,
         direction: complex,
         faces: list[Window],
-        least: float = _O_PASS,
+        strict: bool = False,
     ) -> list[Window]:
-        """`faces`, and those with a logit over `least` that the waiting windows show."""
+        """`faces`, and those that the waiting windows show; if `strict`, only clear ones."""
         count = _FIRST_BATCH
         while len(waiting):
             batch, waiting, count = waiting[:count].windows(direction), waiting[count:], _BATCH
@@ -137,11 +141,11 @@ class Detector:
                     continue
                 tried.append(window)
                 face = self._confirm(photo, window)
-                if face and face.logit > least:
+                if face and (not strict or self._is_clear(photo, face)):
                     faces = _with_face(faces, face)
                     if face.logit > _SURE:
                         sure.append(face)
-                        waiting = waiting[~face.covers(waiting)]
+                        waiting = waiting[~face.covers(waiting) & (waiting.logit > _P_PASS_LATER)]
             if len(faces) > MAX_FACES:
                 raise PhotoTooLargeError(
                     f"{photo.name} shows over {MAX_FACES:,} faces; cut it up or raise --min-face."
@@ -154,13 +158,22 @@ class Detector:
         for look in range(_LOOKS):
             (seen,) = _look(self._onet, _O_SIDE, photo, [window])
             if seen.logit < _O_PASS:
-                return face if face and face.logit > _SURE else None
+                face = face if face and face.logit > _SURE else None
+                break
             face, tilt = seen, cmath.phase(seen.eye_line / seen.direction)
             # A phantom seldom survives a second look.
             if face.is_near(window) and abs(tilt) < _LEVEL_ENOUGH and (look or face.logit > _SURE):
                 break
             window = face._replace(direction=face.eye_line)
-        return face
+        return face if face and face.has_face_proportions else None
+
+    def _best_turn(self, photo: Photo, pyramid: Pyramid, upright: list[Window]) -> int:
+        """The quarter turns that show a clearly better face than the upright ones, or 0."""
+        clarities = [self._clarity(photo, upright) + 1]
+        for quarters in (1, 2, 3):
+            faces = self._sweep(photo, pyramid.propose(self._pnet, quarters), 1j**quarters, [])
+            clarities.append(self._clarity(photo, faces))
+        return clarities.index(max(clarities))
 
     def _is_upright(self, photo: Photo, faces: list[Window]) -> bool:
         """O-Net passes many faces that are upside down, which R-Net likes better when turned."""
@@ -172,10 +185,19 @@ class Detector:
         upright, flipped = _look(self._rnet, _R_SIDE, photo, [best, best.turned(-1)])
         return upright.logit > flipped.logit + 1
 
+    def _is_clear(self, photo: Photo, face: Window) -> bool:
+        """Each further search is one more chance for a phantom, so its faces must be clear."""
+        return self._clarity(photo, [face]) > 0
+
     def _clarity(self, photo: Photo, faces: list[Window]) -> float:
-        """The sum of both nets' logits for the best of these faces."""
+        """The sum of both nets' logits for the best of these faces, if it is clear; else 0."""
         best = max(faces, key=_logit, default=None)
-        return best.logit + _look(self._rnet, _R_SIDE, photo, [best])[0].logit if best else 0
+        if best is None or best.logit < _SURE:
+            return 0
+        (again,) = _look(self._rnet, _R_SIDE, photo, [best])
+        total = best.logit + again.logit
+        is_small = best.side < _SMALL * min(photo.width, photo.height)
+        return total if total > (_CLEAR_IF_SMALL if is_small else _CLEAR) else 0
 
 
 def _with_face(faces: list[Window], face: Window) -> list[Window]:
@@ -193,7 +215,7 @@ def _look(net: Session, size: int, photo: Photo, windows: Sequence[Window]) -> l
     for window in windows:
         axis = window.side * window.direction
         corner = window.centre - axis * (0.5 + 0.5j)
-        cut = photo.sample(corner, axis / size, (size, size), rough=size == _R_SIDE)
+        cut = photo.sample(corner, axis / size, (size, size), stretch=_STRETCH[size])
         cuts.append(cut.tobytes())
     pixels = np.frombuffer(b"".join(cuts), np.uint8).reshape(-1, size, size, 3)
     (found,) = net.run(["found"], {"pixels": pixels})

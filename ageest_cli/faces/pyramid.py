@@ -16,8 +16,9 @@ _CELL = 12  # P-Net looks at squares of this side, at every second pixel
 _P_PASS = 0.4  # the logit of 0.6
 # P-Net notices a face well above and below its cell's size, so the levels can start smaller and
 # lie further apart than the original's (1 and 0.709), for half the pixels.
-_FIRST_CELL = 1.2  # in sides of the smallest face
-_SHRINK = 0.63
+_FIRST_CELL = 1.25  # in sides of the smallest face
+_SHRINK = 0.6
+HALF_A_LEVEL = _SHRINK**-0.5
 _SMALLEST_LEVEL = 8  # less than a cell, for faces that fill the frame
 _MARGIN = 2
 _TILE = 256  # P-Net's activations for a larger piece fall out of the CPU's cache

@@ -31,6 +31,13 @@ class Window(NamedTuple):
         across = right_eye - left_eye + right_mouth - left_mouth
         return across / abs(across) if across else self.direction
 
+    @property
+    def has_face_proportions(self) -> bool:
+        """Real faces are tall, with the mouth well below the eyes. Phantoms in print seldom are."""
+        left_eye, right_eye, _, left_mouth, right_mouth = self.points
+        eyes_to_mouth = abs(left_mouth + right_mouth - left_eye - right_eye) / 2
+        return eyes_to_mouth > 0.29 * self.side and self.width < 0.97 * self.height
+
     def turned(self, turn: complex) -> Self:
         return self._replace(direction=self.direction * turn)
 

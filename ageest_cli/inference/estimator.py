@@ -84,11 +84,10 @@ class Estimator:
         """The model's input for each face: [N, S, S, RGB]."""
         net = self.model.header.architecture
         size = net.input_size
-        frames = np.empty((len(faces), size, size, 3), np.uint8)
-        for frame, face in zip(frames, faces, strict=True):
-            matrix = frame_matrix(net.framing, size, face.box, face.landmarks)
-            frame[:] = np.asarray(photo.cut(matrix, size))
-        return frames
+        placings = [(frame_matrix(net.framing, size, f.box, f.landmarks), size) for f in faces]
+        return np.array(list(map(np.asarray, photo.cut_all(placings))), np.uint8).reshape(
+            -1, size, size, 3
+        )
 
     def estimate(self, frames: ArrayLike) -> list[dict[str, Any]]:
         """The predicted columns for each aligned face."""

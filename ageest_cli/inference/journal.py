@@ -1,5 +1,6 @@
 """The rows that a run has finished, kept beside its output so that `--resume` can skip them."""
 
+import glob
 import json
 import os
 import sqlite3
@@ -83,6 +84,9 @@ def open_journal(output: Path, settings: str, resume: bool) -> Iterator[Journal]
     path = output.with_name(f".{output.name}.resume")
     if not resume:
         path.unlink(missing_ok=True)
+    elif path.exists():
+        for left_behind in output.parent.glob(f".{glob.escape(output.name)}.*.partial"):
+            left_behind.unlink()  # a killed run could not remove its half-written output
     worth_keeping = False
     try:
         with closing(sqlite3.connect(path)) as database:

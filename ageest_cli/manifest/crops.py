@@ -55,9 +55,8 @@ def _is_aligned(table: pl.LazyFrame) -> bool:
 
 
 def _crops(photo: Photo, faces: Sequence[Detection], size: int) -> list[Row]:
-    rows = []
-    for face in faces:
-        matrix, side = crop_matrix(face.box, face.landmarks, size)
-        crop = encode_crop(photo.cut(matrix, side))
-        rows.append({"crop": crop, "crop_transform": matrix[:2].ravel().tolist()})
-    return rows
+    placings = [crop_matrix(face.box, face.landmarks, size) for face in faces]
+    return [
+        {"crop": encode_crop(crop), "crop_transform": matrix[:2].ravel().tolist()}
+        for crop, (matrix, _) in zip(photo.cut_all(placings), placings, strict=True)
+    ]
