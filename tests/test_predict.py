@@ -212,6 +212,14 @@ def test_a_killed_run_carries_on(ageest, photos, expected, tmp_path):
     assert sorted(tmp_path.iterdir()) == [listing, output]
 
 
+def test_lost_photos_do_not_cost_the_earlier_output(ageest, photos, tmp_path):
+    (output := tmp_path / "out.jsonl").write_text("earlier")
+    assert "is kept" in ageest("predict", tmp_path / "gone", "-o", output, code=1).stderr
+    resumed = ageest("predict", photos, tmp_path / "gone", "-o", output, "--resume", code=1)
+    assert "would be lost" in resumed.stderr
+    assert list(tmp_path.iterdir()) == [output] and output.read_text() == "earlier"
+
+
 def test_a_disk_that_has_gone_stops_the_run(tmp_path):
     (photo := tmp_path / "a.jpg").touch()
     read = [{"path": str(photo), "status": "ok", "from_photo": True}]

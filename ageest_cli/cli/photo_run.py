@@ -1,5 +1,6 @@
 """What `predict` and `detect-align` share: their inputs, messages, resuming and exit code."""
 
+import csv
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -33,6 +34,8 @@ _COUNTED_AS = {
 
 
 class PhotoRun:
+    """Checks the options at once. Then, within `running`, `supervise` the work on the inputs."""
+
     def __init__(
         self,
         sources: Sequence[Path] | None,
@@ -56,6 +59,8 @@ class PhotoRun:
         self._file = output if is_file else None
         if resume and (not self._file or output_format == "table"):
             raise UsageError("--resume carries on a file; add -o with .parquet, .jsonl or .csv.")
+        if resume and (gone := next((path for path in inputs if _is_missing(path)), None)):
+            raise UserError(f"{gone} does not exist, so its rows would be lost; check the path.")
         self._named = {absolute(source) for source in self.sources}
         self._journal: Journal | None = None
         self._skipped: Counter[str] = Counter()
@@ -115,6 +120,10 @@ class PhotoRun:
                 self._statuses.update(row["status"] for row in rows)
                 self._named_failed |= status in FAILED and rows[0]["path"] in self._named
                 yield rows
+            if self._file and self._file.exists() and 0 < self._photos == self._failed():
+                raise UserError(
+                    f"No photo could be read, so {self._file} is kept; check the paths."
+                )
 
         return supervised
 
@@ -135,7 +144,7 @@ class PhotoRun:
                 if any(row[name] not in (None, value) for name, value in same.items()):
                     raise ValueError
                 journal.adopt(row, columns)
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
+        except (KeyError, TypeError, ValueError, AttributeError, csv.Error) as error:
             raise UsageError(
                 f"{file} is not the output of this command with this model and these options; "
                 "repeat those, or leave out --resume to start again."
@@ -145,6 +154,9 @@ class PhotoRun:
         places = ", ".join(map(input_name, filter(None, [*self.sources, self._listing])))
         only = f", only {_by_suffix(skipped)}" if skipped else ""
         return UserError(f"There are no photos in {places}{only}; name photos or their folder.")
+
+    def _failed(self) -> int:
+        return sum(self._statuses[status] for status in FAILED)
 
     def _finish(self) -> None:
         if self._skipped:
@@ -158,9 +170,13 @@ class PhotoRun:
                 if self._statuses[status]
             )
             note(f"Rows: {', '.join(counts)}.")
-        failed = sum(self._statuses[status] for status in FAILED)
+        failed = self._failed()
         if failed and (self._strict or self._named_failed or failed == self._photos):
             raise typer.Exit(1)
+
+
+def _is_missing(source: Path) -> bool:
+    return source != STANDARD_STREAM and not source.exists()
 
 
 def _by_suffix(skipped: Counter[str]) -> str:

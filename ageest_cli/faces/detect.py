@@ -116,8 +116,8 @@ class Detector:
         # R-Net gives up on faded prints sooner than O-Net does.
         largest = proposals[proposals.side > proposals.side.max() / 2][:_LAST_CHANCES]
         for window in _look(self._rnet, _R_SIDE, photo, largest.windows(direction)):
-            if (face := self._confirm(photo, window)) and self._is_clear(photo, face):
-                return [face]
+            if (faded := self._confirm(photo, window)) and self._is_clear(photo, faded):
+                return [faded]
         return []
 
     def _sweep(

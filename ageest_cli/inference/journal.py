@@ -24,8 +24,8 @@ _TABLES = """
 
 
 class Journal:
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
+    def __init__(self, database: sqlite3.Connection, resume: bool) -> None:
+        self._database, self._resume = database, resume
         self.skipped = 0
 
     def adopt(self, row: Row, columns: Sequence[str]) -> None:
@@ -40,7 +40,8 @@ class Journal:
 
         def unfinished() -> Iterator[Row]:
             for task in tasks:
-                waiting.append((task, finished := self._finished(task)))
+                finished = self._finished(task) if self._resume else []
+                waiting.append((task, finished))
                 yield {} if finished else task
 
         committed = time.monotonic()
@@ -66,7 +67,7 @@ class Journal:
 
     def _record(self, task: Row, rows: list[Row]) -> None:
         for row in rows:
-            if row["status"] != Status.UNREADABLE and task["path"] != "-":
+            if row["status"] != Status.UNREADABLE and task["path"] not in (None, "-"):
                 columns = json.dumps(row | {"crop": None})
                 self._database.execute(
                     "INSERT OR IGNORE INTO finished VALUES (?, ?, ?, ?, ?)",
@@ -99,7 +100,7 @@ def open_journal(output: Path, settings: str, resume: bool) -> Iterator[Journal]
                 )
             database.execute("INSERT INTO settings VALUES (?)", [settings])
             try:
-                yield Journal(database)
+                yield Journal(database, resume)
                 worth_keeping = False
             except BaseException:
                 database.commit()

@@ -81,7 +81,7 @@ def _walk(folder: Path, root: Path, followed: set[Path], skipped: Counter[str]) 
             continue
         if os.path.isdir(path):  # noqa: PTH112
             yield from _walk(path, root, followed, skipped)
-        elif _PHOTO_SUFFIX.fullmatch(path.suffix.lower()) or _PHOTO_START.match(_start(path)):
+        elif _PHOTO_SUFFIX.fullmatch(path.suffix.lower()) or _PHOTO_START.match(_start(path)) or not os.path.lexists(path):
             yield str(path)
         else:
             skipped[path.suffix.lower() or "without suffix"] += 1
