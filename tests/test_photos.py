@@ -28,7 +28,15 @@ STORED_AS = {
 ORIENTED = [f"exif{n}.jpg" for n in STORED_AS] + [
     f"exif6.{s}" for s in ("png", "tif", "webp", "heic")
 ]
-LOSSLESS = ["rgba.png", "cmyk.tif", "plain.bmp", "plain.jp2", "png-named.JPG", "no-suffix"]
+LOSSLESS = [
+    "rgba.png",
+    "cmyk.tif",
+    "plain.bmp",
+    "plain.jp2",
+    "png-named.JPG",
+    "no-suffix",
+    "bad-exif.png",
+]
 LOSSY = [
     "cmyk.jpg",
     "progressive.jpg",
@@ -39,7 +47,7 @@ LOSSY = [
     "palette.png",
     "plain.gif",
 ]
-GREYS = ["grey.png", "grey-alpha.png", "grey16.png", "grey16.tif"]
+GREYS = ["grey.png", "grey-alpha.png", "grey16.png", "grey16.tif", "grey16.pgm"]
 TURNS = [-45, -25, 25, 45, 90, 180, 270]
 FACELESS = ["1x1.png", "12x12.png", "strip.png", "blank.png", "text.png", "landscape.jpg"]
 BROKEN = {
@@ -76,6 +84,7 @@ def make_twins(folder, photo):
         photo.save(folder / name, **quality(name))
     for name in ("png-named.JPG", "no-suffix"):
         photo.save(folder / name, "PNG")
+    photo.save(folder / "bad-exif.png", exif=b"Exif\0\0 not a TIFF header")
     photo.convert("RGBA").save(folder / "rgba.png")
     photo.convert("CMYK").save(folder / "cmyk.tif")
     photo.convert("CMYK").save(folder / "cmyk.jpg", quality=95)

@@ -23,6 +23,7 @@ PhotoSource = str | os.PathLike[str] | Image.Image | NDArray[np.uint8]
 MAX_PIXELS = 200_000_000
 MAX_FILE_BYTES = 2 * 1024**3
 
+_JPEGS = ("JPEG", "MPO")
 _COMMON_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM")
 _RARER_FORMATS = ("WEBP", "TIFF", "JPEG2000", "AVIF")
 _SMALLEST_DRAFT = 150  # decoding a shorter side below this saves less than a second decode costs
@@ -51,11 +52,11 @@ class Photo:
             raise _too_large(name)
         with _decoding(name):
             self.pages = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
-            if image.format == "TIFF":
-                image.load()  # which applies the orientation, and removes the tag
-            orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-            self._turn = _UPRIGHT.get(orientation)
-        self.width, self.height = image.size[::-1] if self._turn and orientation > 4 else image.size
+            if image.format not in _JPEGS:
+                image.load()  # only then is the orientation known, or in a TIFF applied
+        orientation = _orientation(image)
+        self._turn = _UPRIGHT.get(orientation)
+        self.width, self.height = image.size[::-1] if orientation > 4 else image.size
 
     @classmethod
     def open(cls, source: PhotoSource) -> Self:
@@ -117,7 +118,7 @@ class Photo:
     def _decode(self, reduction: int) -> None:
         image, reduced_by = self._image, 1
         with _decoding(self.name):
-            if self._content and image.format in ("JPEG", "MPO"):
+            if self._content and image.format in _JPEGS:
                 if self._levels:
                     image = _identify(self._content)
                 reduction = max(1, min(reduction, min(image.size) // _SMALLEST_DRAFT))
@@ -127,6 +128,14 @@ class Photo:
             image.load()
             image = _as_rgb(image)
         self._levels[reduced_by] = image if self._turn is None else image.transpose(self._turn)
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        orientation = image.getexif().get(ExifTags.Base.Orientation)
+    except Exception:  # damaged metadata, of which there are many kinds, spoils no pixel
+        return 1
+    return orientation if orientation in _UPRIGHT else 1
 
 
 def _step(matrix: Matrix) -> float:
@@ -198,7 +207,9 @@ def _too_large(name: str) -> PhotoTooLargeError:
 def _as_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # `convert` would clip these
         values: NDArray[Any] = np.nan_to_num(np.asarray(image))
-        white = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
+        # The 32-bit modes don't say what white is.
+        ranges = (65535,) if image.mode.startswith("I;") else (1, 255, 65535)
+        white = next((top for top in ranges if values.max() <= top), values.max())
         image = Image.fromarray((values * np.float32(255 / white) + 0.5).clip(0, 255).astype("u1"))
     if image.has_transparency_data:
         layer = image.convert("RGBA")

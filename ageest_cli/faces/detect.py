@@ -78,15 +78,7 @@ class Detector:
         pyramid = Pyramid(photo, min_face)
         faces = self._search(photo, pyramid, 0)
         if turns and not self._is_upright(photo, faces):
-            coarse = max(min_face, _SMALLEST_RETRIED * min(photo.width, photo.height))
-            if not faces and has_room(photo, between := coarse * HALF_A_LEVEL):
-                again = self._search(photo, Pyramid(photo, between), 0)
-                faces = again if self._clarity(photo, again) else []
-            probe = Pyramid(photo, coarse) if coarse > min_face else pyramid
-            if quarters := self._best_turn(photo, probe, faces):
-                faces = self._search(photo, pyramid, quarters) or self._search(
-                    photo, probe, quarters
-                )
+            faces = self._retry(photo, min_face, pyramid, faces)
         return [_detection(face) for face in sorted(faces, key=attrgetter("side"), reverse=True)]
 
     def refine(self, photo: Photo, faces: Sequence[Detection]) -> list[Detection | None]:
@@ -166,6 +158,19 @@ class Detector:
                 break
             window = face._replace(direction=face.eye_line)
         return face if face and face.has_face_proportions else None
+
+    def _retry(
+        self, photo: Photo, min_face: float, pyramid: Pyramid, faces: list[Window]
+    ) -> list[Window]:
+        """Better than `faces`, if anything is: at sizes between the levels, or turned."""
+        coarse = max(min_face, _SMALLEST_RETRIED * min(photo.width, photo.height))
+        if not faces and has_room(photo, between := coarse * HALF_A_LEVEL):
+            again = self._search(photo, Pyramid(photo, between), 0)
+            faces = again if self._clarity(photo, again) else []
+        probe = Pyramid(photo, coarse) if coarse > min_face else pyramid
+        if quarters := self._best_turn(photo, probe, faces):
+            return self._search(photo, pyramid, quarters) or self._search(photo, probe, quarters)
+        return faces
 
     def _best_turn(self, photo: Photo, pyramid: Pyramid, upright: list[Window]) -> int:
         """The quarter turns that show a clearly better face than the upright ones, or 0."""

@@ -81,10 +81,14 @@ def _walk(folder: Path, root: Path, followed: set[Path], skipped: Counter[str]) 
             continue
         if os.path.isdir(path):  # noqa: PTH112
             yield from _walk(path, root, followed, skipped)
-        elif _PHOTO_SUFFIX.fullmatch(path.suffix.lower()) or _PHOTO_START.match(_start(path)) or not os.path.lexists(path):
+        elif _is_photo(path) or not os.path.lexists(path):  # what has just gone is not skipped
             yield str(path)
         else:
             skipped[path.suffix.lower() or "without suffix"] += 1
+
+
+def _is_photo(path: Path) -> bool:
+    return bool(_PHOTO_SUFFIX.fullmatch(path.suffix.lower()) or _PHOTO_START.match(_start(path)))
 
 
 def _is_second_way(path: Path, root: Path, followed: set[Path]) -> bool:
