@@ -157,6 +157,15 @@ def test_a_manifest_needs_only_its_crops(ageest, aligned, expected):
     assert rows[0]["note"] == "'=1+1" and "crop" not in rows[0]
 
 
+def test_eval_on_crops_and_predict_on_photos_agree(ageest, fgnet, tmp_path):
+    pl.read_parquet(fgnet).filter(status="ok")[::2].write_parquet(half := tmp_path / "half.parquet")
+    ageest("eval", half, "--predictions", tmp_path / "scored.parquet")
+    scored = pl.read_parquet(tmp_path / "scored.parquet")
+    direct = parsed(ageest("predict", "--faces", "largest", *scored["path"]))
+    gaps = scored["predicted_age"] - pl.Series([row["predicted_age"] for row in direct])
+    assert gaps.abs().mean() <= 0.2
+
+
 @pytest.mark.parametrize(("command", "suffix"), [("detect-align", "parquet"), ("predict", "jsonl")])
 def test_shards_merge_into_the_whole(ageest, photos, tmp_path, command, suffix):
     parts = [tmp_path / f"{index}.{suffix}" for index in range(2)]

@@ -15,7 +15,7 @@ Matrix = NDArray[np.float64]  # 3x3, on coordinates in which a pixel's centre is
 
 CROP_FRAMING = Framing("landmarks", 4.8)  # room for hair and neck, and so for every model
 DEFAULT_CROP_SIZE = 384
-CROP_QUALITY = 90
+CROP_QUALITY = 92
 PADDING = (128, 128, 128)
 _CENTRE_BELOW_EYES = 0.3  # as a share of the way to the mouth
 _WHOLE_PICTURE_SPAN = 3.0  # a picture taken as a face counts as this many face units
@@ -90,7 +90,8 @@ def _affine(image: Image.Image, inverse: Matrix, size: int, how: Image.Resamplin
 
 def encode_crop(crop: Image.Image) -> bytes:
     jpeg = io.BytesIO()
-    crop.save(jpeg, "JPEG", quality=CROP_QUALITY, optimize=True)
+    # Colour at half resolution would move the age by more than the rest of the compression does.
+    crop.save(jpeg, "JPEG", quality=CROP_QUALITY, subsampling="4:4:4")
     return jpeg.getvalue()
 
 
