@@ -79,6 +79,7 @@ class Architecture:
     framing: Framing
     normalisation: Literal["backbone", "per_image"]
     estimate: Literal["mean", "median"]
+    feature_dropout: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -13,18 +13,22 @@ class Top(nn.Module):
 
     def __init__(self, architecture: Architecture, width: int) -> None:
         super().__init__()
-        batch_norm = find_backbone(architecture.backbone).batch_norm
+        backbone = find_backbone(architecture.backbone)
+        self.entry = nn.Sequential(
+            nn.BatchNorm1d(width, affine=False) if backbone.standardised else nn.Identity(),
+            nn.Dropout(architecture.feature_dropout),
+        )
         self.dense = nn.Sequential()
         for units in architecture.dense:
             self.dense.append(nn.Linear(width, units))
-            self.dense.append(nn.BatchNorm1d(units) if batch_norm else nn.Identity())
+            self.dense.append(nn.BatchNorm1d(units) if backbone.batch_norm else nn.Identity())
             self.dense.extend([nn.ReLU(), nn.Dropout(architecture.dropout)])
             width = units
         self.head = build_head(architecture.head, width)
         self.reads_median = architecture.estimate == "median"
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.head(self.dense(features))
+        return self.head(self.dense(self.entry(features)))
 
     def estimate(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
         """Each face's age, and its probability for each year."""

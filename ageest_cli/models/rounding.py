@@ -9,6 +9,7 @@ import onnx
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from onnx import numpy_helper
+from threadpoolctl import threadpool_limits
 
 from ageest_cli.models.equalise import store, tensor_values
 
@@ -18,6 +19,7 @@ _PATCHES_A_BATCH = 1024
 _DAMPING = 0.01  # of the mean variance; keeps inputs that few faces excite from being trusted
 
 
+@threadpool_limits.wrap(1)  # on these small matrices, more threads only wait for each other
 def round_weights(model: onnx.ModelProto, batches: list[NDArray[np.uint8]], levels: int) -> None:
     """Make each filter's weights whole multiples of its largest one over `levels`."""
     constants = {tensor.name: tensor for tensor in model.graph.initializer}

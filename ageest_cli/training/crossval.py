@@ -11,7 +11,7 @@ import torch
 
 from ageest_cli.errors import UsageError, UserError
 from ageest_cli.manifest.columns import with_known_columns
-from ageest_cli.manifest.read import read_manifests
+from ageest_cli.manifest.read import read_each
 from ageest_cli.manifest.shards import ROW, with_shard_marks
 from ageest_cli.manifest.write import write_manifest
 from ageest_cli.protocols.duplicates import with_groups
@@ -66,11 +66,11 @@ def cross_validate(
     # Many quick folds get one bar between them, instead of a line for each epoch.
     quiet = replace(job, note=lambda _: None, advance=lambda *_: None)
     fold_job = quiet if recipe.freeze == "trunk" else job
-    parts = []
+    finished = sorted(state_folder.glob("*.parquet")) if state_folder else []
+    parts = [part.collect() for part in read_each(finished)] if finished else []
     for done, number in enumerate(numbers, 1):
         saved = state_folder / f"{number}.parquet" if state_folder else None
-        if saved and saved.exists():
-            parts.append(read_manifests([saved]).collect())
+        if saved in finished:
             continue
         fold_job.note(f"Fold {number}, {done} of {len(numbers)}.")
         slow = saved and recipe.freeze != "trunk"

@@ -23,7 +23,7 @@ Outputs = tuple[NDArray[np.float32], NDArray[np.float32]]  # ages, and probabili
 Advance = Callable[[str, int, int, str], None]
 
 _FACES_AT_ONCE = 8
-_EARLIER_RESULTS = "^(predicted_(age|low|high|group)|p_over_[0-9]+|model|method|history)$"
+_NOT_CARRIED = "^(predicted_(age|low|high|group)|p_over_[0-9]+|model|method|history|fingerprint)$"
 
 
 def score_as_is(
@@ -84,7 +84,7 @@ def with_predictions(
 ) -> pl.DataFrame:
     """The rows as `eval --predictions` writes them."""
     columns = estimate_columns(header, *outputs, level=level, over=over)
-    return frame.select(pl.exclude(_EARLIER_RESULTS)).with_columns(
+    return frame.select(pl.exclude(_NOT_CARRIED)).with_columns(
         *(pl.Series(name, values) for name, values in columns.items()),
         method=pl.lit(method),
         history=pl.when(pl.int_range(pl.len()) == 0).then(pl.lit(json.dumps(header.history))),

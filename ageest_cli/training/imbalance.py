@@ -23,7 +23,7 @@ _UNSEEN_AGE = 1e-4  # the share given to an age that a data set doesn't hold
 class Balance:
     draws: NDArray[np.float64]  # how often an epoch takes each training row, on average
     weights: Tensor  # of each row's loss, for all rows
-    offsets: Tensor | None  # [data sets, years], added to the outputs in the loss
+    offsets: Tensor | None  # [sources, years], added to the outputs in the loss
 
     def epoch(self, rows: Tensor) -> Tensor:
         """The training rows in a random order, each about as often as `draws` says."""
@@ -40,13 +40,12 @@ class Balance:
 
 def balance(labels: Labels, rows: Tensor, head: Head, recipe: Recipe) -> Balance:
     """Worked out from the labels of the training rows alone. Classes are Adience's groups."""
-    if unknown := set(recipe.dataset_weights) - set(labels.datasets):
+    if (recipe.imbalance == "prior" or recipe.age_odds) and not isinstance(head, SoftHead):
         raise UsageError(
-            f"dataset_weights names {min(unknown)}, which the manifest doesn't hold; "
-            f"its data sets are {', '.join(labels.datasets)}."
+            "imbalance = prior and age_odds need a class for each year; use --head soft or hybrid."
         )
-    by_dataset = np.array([recipe.dataset_weights.get(name, 1.0) for name in labels.datasets])
-    draws = by_dataset[labels.dataset[rows].cpu().numpy()]
+    by_source = np.array([recipe.source_weights.get(name, 1.0) for name in labels.sources])
+    draws = by_source[labels.source[rows].cpu().numpy()]
     _, group, sizes = np.unique(
         group_of_age(labels.middle[rows].cpu()), return_inverse=True, return_counts=True
     )
@@ -58,24 +57,29 @@ def balance(labels: Labels, rows: Tensor, head: Head, recipe: Recipe) -> Balance
             draws *= sizes.min() / sizes[group]
         case "weights":
             weights[rows] = torch.from_numpy(sizes.mean() / sizes[group]).to(weights)
-        case "prior":
+        case "prior" if isinstance(head, SoftHead):
             offsets = _prior_offsets(labels, rows, head, recipe)
     return Balance(draws, weights, offsets)
 
 
-def _prior_offsets(labels: Labels, rows: Tensor, head: Head, recipe: Recipe) -> Tensor:
+@torch.no_grad()
+def apply_age_odds(head: Head, recipe: Recipe) -> None:
+    """Multiply each year's probability by a factor, interpolated between the recipe's pairs."""
+    if recipe.age_odds:
+        ages, factors = np.array(sorted(recipe.age_odds)).T
+        shift = np.interp(np.arange(YEARS), ages, np.log(factors.clip(min=1e-9)))
+        head.output.bias += torch.from_numpy(shift).to(head.output.bias)
+
+
+def _prior_offsets(labels: Labels, rows: Tensor, head: SoftHead, recipe: Recipe) -> Tensor:
     """The log of how much commoner each age is in each data set than expected.
 
     With that added in the loss, the net gains nothing by learning a data set's favourite ages, its
     gaps or its round numbers, or by telling one data set from another.
     """
-    if not isinstance(head, SoftHead):
-        raise UsageError(
-            "imbalance = prior needs a class for each year; use --head soft or hybrid."
-        )
     targets = head.log_closeness(labels.low[rows], labels.high[rows], recipe.label_widening)
-    counts = torch.zeros(len(labels.datasets), YEARS, device=targets.device)
-    counts.index_add_(0, labels.dataset[rows], targets.softmax(1))
+    counts = torch.zeros(len(labels.sources), YEARS, device=targets.device)
+    counts.index_add_(0, labels.source[rows], targets.softmax(1))
     shares = counts / counts.sum(1, keepdim=True).clamp(min=1) + _UNSEEN_AGE
     expected = np.interp(np.arange(YEARS), list(_EXPECTED_AGES), list(_EXPECTED_AGES.values()))
     return shares.log() - torch.from_numpy(np.log(expected / expected.sum())).to(shares)

@@ -45,7 +45,6 @@ def choose_device(name: str) -> torch.device:
     if not torch.cuda.is_available():
         raise UsageError("--device cuda was asked for, and torch finds no GPU; use --device cpu.")
     torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
-    torch.backends.cudnn.benchmark = True
     return torch.device("cuda", torch.cuda.current_device())
 
 

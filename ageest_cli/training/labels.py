@@ -7,29 +7,31 @@ import polars as pl
 import torch
 from torch import Tensor
 
-from ageest_cli.manifest.columns import LABEL_HIGH, LABEL_LOW, collect_columns
+from ageest_cli.errors import UserError
+from ageest_cli.manifest.columns import LABEL_HIGH, LABEL_LOW, with_known_columns
 from ageest_cli.schema import MAX_AGE
-
-DATASET_NAME = pl.col("dataset").fill_null("unnamed")
 
 
 @dataclass(frozen=True)
 class Labels:
     low: Tensor
     high: Tensor
-    dataset: Tensor  # an index into `datasets`
-    datasets: list[str]
+    source: Tensor  # an index into `sources`
+    sources: list[str]
 
     @classmethod
-    def of(cls, frame: pl.DataFrame, device: torch.device) -> Self:
-        columns = collect_columns(frame, "age", "age_min", "age_max", "dataset").select(
+    def of(cls, frame: pl.DataFrame, source_column: str, device: torch.device) -> Self:
+        frame = with_known_columns(frame, "dataset")
+        if source_column not in frame.columns:
+            raise UserError(f"The manifest has no column {source_column}; change source_column.")
+        source = pl.col(source_column).cast(pl.String).fill_null("")
+        columns = frame.select(
             LABEL_LOW.clip(0, MAX_AGE).cast(pl.Float32),
             LABEL_HIGH.clip(0, MAX_AGE).cast(pl.Float32),
-            index=DATASET_NAME.rank("dense").cast(pl.Int64) - 1,
-            name=DATASET_NAME,
+            index=source.rank("dense").cast(pl.Int64) - 1,
         )
-        low, high, index = (torch.tensor(column.to_numpy()).to(device) for column in columns[:, :3])
-        return cls(low, high, index, sorted(columns["name"].unique()))
+        low, high, index = (torch.tensor(column.to_numpy()).to(device) for column in columns)
+        return cls(low, high, index, frame.select(source.unique().sort()).to_series().to_list())
 
     @property
     def middle(self) -> Tensor:

@@ -80,7 +80,7 @@ class Learner(nn.Module):
     def _label_loss(self, outputs: Tensor, rows: Tensor) -> Tensor:
         labels = self.examples.labels
         if self.balance.offsets is not None:
-            outputs = outputs + self.balance.offsets[labels.dataset[rows]]
+            outputs = outputs + self.balance.offsets[labels.source[rows]]
         return self.top.head.loss(outputs, labels.low[rows], labels.high[rows], self._settings)
 
     @torch.no_grad()

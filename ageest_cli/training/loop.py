@@ -2,13 +2,14 @@
 
 import math
 import time
+from statistics import fmean
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from ageest_cli.errors import UserError
-from ageest_cli.training.job import processes, rank
+from ageest_cli.training.job import from_every_process, processes, rank
 from ageest_cli.training.learner import Learner
 from ageest_cli.training.schedule import epochs_without_gain, make_optimiser, set_rate, sized_for
 from ageest_cli.training.state import Progress, StateFile, Weights, copy_of
@@ -76,7 +77,7 @@ def fit(
             progress.step += 1
 
             if progress.step % _STEPS_BETWEEN_LOOKS == 0 or index + 1 == last:
-                progress.epoch_loss = _finite(loss_sum.item(), progress)
+                progress.epoch_loss = _finite(fmean(from_every_process(loss_sum.item())), progress)
                 speed = (index + 1 - first) * batch_size / (time.monotonic() - started)
                 shown = {**progress.history[-1], "loss": progress.epoch_loss / (index + 1)}
                 job.advance("Training", progress.step, steps, _figures(shown, speed))

@@ -32,6 +32,7 @@ class Recipe:
     head: str | None = None
     dense: tuple[Annotated[int, 1, 65536], ...] | None = None
     dropout: Share | None = None
+    feature_dropout: Share | None = None
     input_size: Annotated[int, 32, 1024] | None = None
     framing: Literal["landmarks", "box"] | None = None
     span: Annotated[float, 0.1, 4.8] | None = None
@@ -63,12 +64,14 @@ class Recipe:
     mu: tuple[Amount, Amount, Amount, Amount] = (0.1, 200.0, 10.0, 10.0)
     label_widening: Amount = 0.0
     imbalance: Literal["none", "oversample", "undersample", "weights", "focal", "prior"] = "none"
-    dataset_weights: dict[str, Amount] = field(default_factory=dict)
+    source_column: str = "dataset"
+    source_weights: dict[str, Amount] = field(default_factory=dict)
+    age_odds: tuple[tuple[Amount, Amount], ...] = ()
 
     # Distillation.
     teacher: str | None = None
-    teacher_weight: Amount = 4.0
-    feature_weight: Amount = 4.0
+    teacher_weight: Amount = 10.0
+    feature_weight: Amount = 8.0
 
     half_precision: bool = False
 
@@ -76,7 +79,9 @@ class Recipe:
 _FINE_TUNING: Settings = {"freeze": "norms", "learning_rate": 3e-4, "trunk_rate": 0.5}
 _FROZEN_TRUNK: Settings = {
     "augmentation": "light",
-    "epochs": 30,
+    "epochs": 40,
+    "feature_dropout": 0.3,
+    "validation": 0.06,
     "learning_rate": 1e-3,
     "keep": "last",
 }

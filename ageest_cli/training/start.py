@@ -77,6 +77,7 @@ def _from_checkpoint(recipe: Recipe, parent: Checkpoint) -> Start:
             f"A {before.backbone} is tied to its input size; keep {before.input_size}, "
             "or pass --init imagenet."
         ) from error
+    net.top.entry.load_state_dict(old.top.entry.state_dict())
     if after.dense == before.dense:
         net.top.dense.load_state_dict(old.top.dense.state_dict())
     new_head = (after.dense, after.head) != (before.dense, before.head)

@@ -22,10 +22,10 @@ from ageest_cli.protocols.folds import validation_mask
 from ageest_cli.protocols.leaks import seen_keys
 from ageest_cli.schema import Header
 from ageest_cli.scoring.calibration import fit_calibration
-from ageest_cli.training.imbalance import balance
+from ageest_cli.training.imbalance import apply_age_odds, balance
 from ageest_cli.training.inputs import Faces, Features, Inputs
 from ageest_cli.training.job import Job, processes
-from ageest_cli.training.labels import DATASET_NAME, Labels
+from ageest_cli.training.labels import Labels
 from ageest_cli.training.learner import Examples, Learner
 from ageest_cli.training.loop import fit
 from ageest_cli.training.recipe import NAMED_STARTS, Recipe
@@ -69,6 +69,9 @@ class Trainer:
 
     def examples(self, rows: Rows) -> Examples:
         recipe, job, net = self.recipe, self.job, self.start.net
+        labels = Labels.of(rows.frame, recipe.source_column, job.device)
+        for name in sorted(set(recipe.source_weights) - set(labels.sources)):
+            job.note(f"source_weights names {name}, which the manifest doesn't hold.")
         teacher = teacher_outputs(self.teacher, rows, job) if self.teacher else None
         faces = Faces(rows, net.architecture, recipe.augmentation, job)
         inputs: Inputs = faces
@@ -77,7 +80,7 @@ class Trainer:
             trunk = weights_key(net.trunk.state_dict()), net.architecture.normalisation
             views = 1 if recipe.augmentation == "none" else recipe.views
             inputs = Features(faces, net, views, digest(trunk, recipe.augmentation), job)
-        return Examples(inputs, Labels.of(rows.frame, job.device), teacher)
+        return Examples(inputs, labels, teacher)
 
     def fit(
         self,
@@ -99,6 +102,7 @@ class Trainer:
             model.start_at(labels.middle[training].mean().item())
         learner = Learner(model, examples, balance(labels, training, top.head, recipe), recipe, job)
         history = fit(learner, training, validation, state)
+        apply_age_odds(top.head, recipe)
         if recipe.half_precision:
             model.load_state_dict(_halved(model.state_dict()))
 
@@ -179,7 +183,7 @@ def predictions(learner: Learner, rows: Tensor) -> tuple[NDArray[np.float32], ND
 
 def data_sets(frame: pl.DataFrame, role: str) -> list[dict[str, Any]]:
     """The frame's data sets, as a header lists them."""
-    names = collect_columns(frame, "dataset").select(DATASET_NAME).to_series()
+    names = collect_columns(frame, "dataset")["dataset"].fill_null("unnamed")
     return [
         {"name": name, "role": role, "faces": count, "terms": TERMS.get(name, "not stated")}
         for name, count in sorted(names.value_counts().rows())

@@ -2,9 +2,16 @@
 
 from ageest_cli.errors import UsageError
 from ageest_cli.models.backbones.shallow_nets import LeviHassner, MultiBranch, shallow_backbone
-from ageest_cli.models.backbones.timm_nets import clip_backbone, is_timm_name, timm_backbone
+from ageest_cli.models.backbones.timm_nets import (
+    TwoDepthTrunk,
+    clip_backbone,
+    is_timm_name,
+    timm_backbone,
+)
 from ageest_cli.models.backbones.torchvision_nets import GoogLeNet, Vgg16
 from ageest_cli.models.backbones.trunk import Backbone
+
+_CLIP_LARGE = "vit_large_patch14_clip_quickgelu_224.openai"
 
 BACKBONES: dict[str, Backbone] = {
     "mobilenet_v2": timm_backbone("mobilenetv2_100.ra_in1k", input_size=227),
@@ -15,8 +22,9 @@ BACKBONES: dict[str, Backbone] = {
     "levi_hassner": shallow_backbone(LeviHassner, dense=(512, 512)),
     "multibranch": shallow_backbone(MultiBranch, dense=(1024, 768)),
     "mobilenet_v4": timm_backbone("mobilenetv4_conv_small.e2400_r224_in1k", input_size=128),
-    "clip_base": clip_backbone("vit_base_patch16_clip_quickgelu_224.openai"),
-    "clip_large": clip_backbone("vit_large_patch14_clip_quickgelu_224.openai"),
+    "clip_large": clip_backbone(_CLIP_LARGE),
+    "clip_large_frozen": clip_backbone(_CLIP_LARGE, TwoDepthTrunk),
+    "clip_base_frozen": clip_backbone("vit_base_patch16_clip_quickgelu_224.openai", TwoDepthTrunk),
 }
 
 

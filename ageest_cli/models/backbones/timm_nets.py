@@ -27,7 +27,7 @@ class TimmTrunk(Trunk):
                 f"The weights of {name} could not be downloaded from huggingface.co; "
                 "check the network, or pass --init random."
             ) from error
-        self.mean, self.std = published.mean, published.std
+        self.mean, self.std = tuple(published.mean), tuple(published.std)
         self.has_tokens = isinstance(self.net, VisionTransformer)
         self.width = self.net.head_hidden_size * (2 if self.has_tokens else 1)
 
@@ -38,6 +38,31 @@ class TimmTrunk(Trunk):
             return pooled
         # The patches keep the skin's texture, which the summary token mostly drops.
         return torch.cat([pooled, features[:, self.net.num_prefix_tokens :].mean(1)], 1)
+
+
+class TwoDepthTrunk(TimmTrunk):
+    """A transformer read after its last block and at three quarters of its depth.
+
+    The earlier tokens hold detail that the last ones have abstracted away, and that a frozen trunk
+    can't learn to keep.
+    """
+
+    def __init__(self, name: str, input_size: int, pretrained: bool, **options: Any) -> None:
+        super().__init__(name, input_size, pretrained, **options)
+        self.width *= 2
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        depth = len(self.net.blocks)
+        depths = self.net.forward_intermediates(
+            pixels,
+            indices=[depth * 3 // 4 - 1, depth - 1],
+            return_prefix_tokens=True,
+            norm=True,
+            output_fmt="NLC",
+            intermediates_only=True,
+        )
+        parts = [part for patches, prefix in depths for part in (prefix[:, 0], patches.mean(1))]
+        return torch.cat(parts, 1)
 
 
 def _published(name: str) -> Any:
@@ -62,11 +87,12 @@ def timm_backbone(name: str, **fields: Any) -> Backbone:
     return Backbone(**defaults | fields)
 
 
-def clip_backbone(name: str) -> Backbone:
+def clip_backbone(name: str, trunk: type[TimmTrunk] = TimmTrunk) -> Backbone:
     """One of OpenAI's CLIP image encoders, which are published under open_clip's file name."""
     source = {"hf_hub_filename": "open_clip_pytorch_model.bin"}  # timm takes its safetensors twin
     return timm_backbone(
         name,
-        build=partial(TimmTrunk, name, pretrained_cfg_overlay=source),
+        build=partial(trunk, name, pretrained_cfg_overlay=source),
+        standardised=trunk is TwoDepthTrunk,
         pretrained_on=("CLIP (OpenAI)", "MIT; its web photos are unpublished"),
     )

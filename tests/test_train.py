@@ -1,0 +1,220 @@
+"""`train`, `eval` and `calibrate`, through the real command."""
+
+import io
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import polars as pl
+import pytest
+from PIL import Image, ImageFilter
+from safetensors import safe_open
+from safetensors.numpy import load_file
+
+from ageest_cli.runtime.age_model import BUNDLED_MODEL, read_header
+
+QUICK = ("--batch-size", 8, "--set", "input_size=64", "--threads", 1)
+PEOPLE, PHOTOS_EACH = 8, 6
+
+
+@pytest.fixture(scope="module")
+def people(ageest, tmp_path_factory):
+    """Made-up pictures of eight people, whose age shows in their colour, with crops."""
+    folder = tmp_path_factory.mktemp("people")
+    random, rows = np.random.default_rng(0), []
+    for index in range(PEOPLE * PHOTOS_EACH):
+        age = int(random.integers(2, 80))
+        pattern = random.integers(0, 90, (8, 8, 3)) + np.array([2 * age, 80, 160 - 2 * age])
+        picture = Image.fromarray(pattern.astype(np.uint8)).resize((96, 96))
+        picture.filter(ImageFilter.GaussianBlur(1)).save(folder / f"{index}.png")
+        rows.append({"path": f"{index}.png", "age": age, "subject": f"p{index % PEOPLE}"})
+    pl.DataFrame(rows).write_parquet(folder / "labels.parquet")
+    manifest = folder / "people.parquet"
+    ageest("detect-align", "--no-detect", folder / "labels.parquet", "-o", manifest)
+    return manifest
+
+
+def as_bytes(frame):
+    file = io.BytesIO()
+    frame.write_parquet(file)
+    return file.getvalue()
+
+
+@pytest.fixture(scope="module")
+def tuned(ageest, people, tmp_path_factory):
+    """The bundled model fine-tuned on all but p0 (test rows), and what `train` said."""
+    folder = tmp_path_factory.mktemp("tuned")
+    frame = pl.read_parquet(people).with_columns(
+        split=pl.when(pl.col("subject") == "p0").then(pl.lit("test")),
+        age=pl.when(pl.int_range(pl.len()) != 1).then("age"),
+        status=pl.when(pl.int_range(pl.len()) == 2).then(pl.lit("ambiguous")).otherwise("status"),
+    )
+    frame.write_parquet(folder / "split.parquet")
+    # A test row that was read would stop the run.
+    broken = pl.when(pl.col("split") == "test").then(pl.lit(b"no JPEG")).otherwise("crop")
+    result = ageest("train", "--epochs", 2, *QUICK, stdin=as_bytes(frame.with_columns(crop=broken)))
+    (folder / "model.safetensors").write_bytes(result.stdout)
+    return folder / "model.safetensors", folder / "split.parquet", result.stderr
+
+
+def test_train_fine_tunes_the_bundled_model_and_says_what_it_left_out(tuned):
+    model, _, said = tuned
+    assert "Left out 1 rows without an age" in said
+    assert "Left out 1 rows whose status is ambiguous" in said
+    header, parent = read_header(model), read_header(BUNDLED_MODEL)
+    assert header.trained_on[:-1] == parent.trained_on
+    assert header.trained_on[-1]["faces"] == (PEOPLE - 1) * PHOTOS_EACH - 2
+    assert header.calibration == parent.calibration is not None  # too few faces for a new one
+    assert [record["epoch"] for record in header.history] == [0, 1, 2]
+    assert set(load_file(BUNDLED_MODEL)["seen"]) < set(load_file(model)["seen"])
+
+
+def test_eval_scores_the_test_rows_with_a_piped_model(ageest, tuned, tmp_path):
+    model, manifest, _ = tuned
+    options = ("--json", "--over", 18, "--predictions", tmp_path / "p.parquet")
+    result = ageest("eval", "--model", "-", manifest, *options, stdin=model.read_bytes())
+    scores, rows = json.loads(result.stdout), pl.read_parquet(tmp_path / "p.parquet")
+    assert scores["n"] == PHOTOS_EACH
+    assert set(rows["subject"]) == {"p0"}
+    assert {"p_over_18", "predicted_low", "box"} <= set(rows.columns) and "crop" not in rows.columns
+    assert scores["mae"] == pytest.approx((rows["age"] - rows["predicted_age"]).abs().mean(), 1e-3)
+
+
+@pytest.mark.parametrize("protocol", [(), ("--protocol", "kfold")])
+def test_eval_refuses_what_the_model_has_seen(ageest, tuned, people, protocol):
+    result = ageest("eval", "--model", tuned[0], people, *protocol, code=1)
+    assert "aren't held out" in result.stderr and not result.stdout
+
+
+@pytest.mark.parametrize("freeze", ["trunk", "none"])
+def test_a_persons_labels_never_reach_their_own_predictions(ageest, people, tmp_path, freeze):
+    def predicted(frame):
+        options = ("--epochs", 2, "--set", "views=3", "--set", "keep=best", "--freeze", freeze)
+        output = tmp_path / "p.parquet"
+        command = ("eval", "--protocol", "lopo", "--predictions", output, *options, *QUICK)
+        ageest(*command, stdin=as_bytes(frame))
+        return pl.read_parquet(output).select("subject", "^predicted_.*$")
+
+    frame = pl.read_parquet(people).filter(pl.col("subject") < "p4")
+    is_changed = pl.col("subject") == "p1"
+    relabelled = frame.with_columns(age=pl.when(is_changed).then(95.0).otherwise("age"))
+    before, after = predicted(frame), predicted(relabelled)
+    assert before.filter(is_changed).equals(after.filter(is_changed))
+    assert not before.filter(~is_changed).equals(after.filter(~is_changed))
+
+
+def test_shards_of_folds_merge_into_the_whole_run(ageest, people, tmp_path):
+    options = ("--protocol", "lopo", people, "--epochs", 1, "--set", "views=1", *QUICK)
+    result = ageest("eval", *options, "--json", "--predictions", tmp_path / "whole.parquet")
+    scores = json.loads(result.stdout)
+    assert (scores["n"], scores["folds"]) == (PEOPLE * PHOTOS_EACH, PEOPLE)
+    assert "by subject" in scores["method"] and "the trunk frozen" in scores["method"]
+    for index in (0, 1):
+        ageest("eval", *options, "--shard", f"{index}/2", "--predictions", tmp_path / f"{index}")
+    merged = pl.read_parquet(ageest("merge", tmp_path / "1", tmp_path / "0").stdout)
+    compared = ["path", "fold", "predicted_age"]
+    assert merged[compared].equals(pl.read_parquet(tmp_path / "whole.parquet")[compared])
+
+
+def kill_once_there_is(path, *arguments):
+    process = subprocess.Popen([sys.executable, "-m", "ageest_cli", *map(str, arguments)])
+    while not path.exists():
+        assert process.poll() is None, "the run ended before it could be killed"
+        time.sleep(0.01)
+    process.send_signal(signal.SIGKILL)
+    process.wait()
+
+
+def test_a_killed_run_resumes_to_the_same_checkpoint(ageest, people, tmp_path):
+    options = (people, "--epochs", 4, "--freeze", "none", "--set", "keep=last", *QUICK)
+    output, state = tmp_path / "m.safetensors", tmp_path / "m.safetensors.state"
+    kill_once_there_is(state, "train", *options, "-o", output)
+    assert not output.exists()
+
+    assert "--resume" in ageest("train", *options, "-o", output, code=2).stderr
+    changed = ageest("train", *options, "--seed", 1, "-o", output, "--resume", code=1)
+    assert "other options" in changed.stderr
+    assert "Carrying on from step" in ageest("train", *options, "-o", output, "--resume").stderr
+    assert not state.exists()
+    assert output.read_bytes() == ageest("train", *options).stdout
+
+
+def test_a_killed_evaluation_resumes_from_its_folds(ageest, people, tmp_path):
+    options = ("eval", "--protocol", "lopo", people, "--set", "views=1", "--epochs", 8, *QUICK)
+    output = tmp_path / "p.parquet"
+    first_fold = tmp_path / "p.parquet.state" / "0.parquet"
+    kill_once_there_is(first_fold, *options, "--predictions", output)
+    # Marking the finished fold shows that it is reused, not trained again.
+    pl.read_parquet(first_fold).with_columns(model=pl.lit("kept")).write_parquet(first_fold)
+    ageest(*options, "--predictions", output, "--resume")
+    rows = pl.read_parquet(output)
+    assert rows["path"].equals(pl.read_parquet(people)["path"])
+    assert ((rows["model"] == "kept") == (rows["fold"] == 0)).all()
+    assert not first_fold.parent.exists()
+
+
+def test_two_processes_take_the_steps_of_one(ageest, people, tmp_path):
+    # With plain SGD a step is the gradient times the rate. Nothing random is left but the order.
+    recipe = tmp_path / "still.toml"
+    recipe.write_text(
+        'optimiser = "sgd"\nschedule = "step"\nlearning_rate = 1e-3\nmax_steps = 1\nkeep = "last"\n'
+        'augmentation = "none"\ndropout = 0\nfreeze = "norms"\ninput_size = 64\nbatch_size = 9\n'
+        "validation = 0.35\nweight_decay = 0\n"
+    )
+    options = ("train", people, "--recipe", recipe, "--threads", 1, "-o")
+    ageest(*options, tmp_path / "one")
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--nnodes=1"]
+    loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    command = [*torchrun, *loopback, "-m", "ageest_cli", *map(str, options), tmp_path / "two"]
+    subprocess.run(command, check=True, timeout=300, env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"})
+
+    start, one, two = map(load_file, (BUNDLED_MODEL, tmp_path / "one", tmp_path / "two"))
+    learned = [name for name in one if name.endswith(("weight", "alpha", "beta"))]
+    for name in learned:
+        step = np.linalg.norm(one[name] - start[name])
+        rounding = 2e-7 * np.linalg.norm(one[name])
+        assert np.linalg.norm(two[name] - one[name]) <= 1e-3 * step + rounding, name
+    assert all(one[name] != start[name] for name in ("top.head.alpha", "top.head.beta"))
+    histories = (read_header(tmp_path / name).history[-1] for name in ("one", "two"))
+    assert next(histories) == pytest.approx(next(histories), rel=1e-3)
+
+
+def test_a_loss_that_turns_nan_stops_the_run(ageest, people, tmp_path):
+    options = ("--set", "optimiser=sgd", "--learning-rate", 1e6, "--epochs", 3, *QUICK)
+    result = ageest("train", people, *options, "-o", tmp_path / "m", code=1)
+    assert "NaN" in result.stderr and not (tmp_path / "m").exists()
+
+
+def test_distillation_with_a_swapped_head_inherits_what_the_teacher_saw(ageest, tuned, people):
+    own = pl.read_parquet(people).filter(pl.col("subject") == "p0").drop("subject")
+    options = ("--teacher", tuned[0], "--head", "soft", "--epochs", 1, *QUICK)
+    student = tuned[0].with_name("student")
+    ageest("train", *options, "--set", "imbalance=prior", "-o", student, stdin=as_bytes(own))
+    header = read_header(student)
+    assert (header.architecture.head, header.calibration) == ("soft", None)
+    assert header.recipe["teacher"] == read_header(tuned[0]).name
+    assert set(load_file(tuned[0])["seen"]) < set(load_file(student)["seen"])
+
+
+def test_calibrate_keeps_the_ages_and_mends_the_coverage(ageest, people, tmp_path):
+    model = tmp_path / "m.safetensors"
+    ageest("calibrate", people, "-o", model)
+    with safe_open(model, "numpy") as new, safe_open(BUNDLED_MODEL, "numpy") as old:
+        name = "top.head.output.weight"
+        assert np.array_equal(new.get_tensor(name), old.get_tensor(name))
+    # These pictures are no faces, so the bundled intervals miss; the new ones must fit them.
+    own = as_bytes(pl.read_parquet(people).with_columns(split=pl.lit("validation")))
+    scores = json.loads(
+        ageest("eval", "--model", model, "--split", "validation", "--json", stdin=own).stdout
+    )
+    assert scores["coverage"] >= 0.85
+    assert "no held-out score" in scores["method"]
+    assert "aren't held out" in ageest("eval", "--model", model, people, code=1).stderr
+
+
+def test_options_for_training_need_a_protocol(ageest, people):
+    assert "--protocol" in ageest("eval", people, "--epochs", 1, code=2).stderr
