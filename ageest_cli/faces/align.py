@@ -69,7 +69,7 @@ def crop_matrix(
 
 def warp(image: Image.Image, matrix: Matrix, size: int) -> Image.Image:
     """Resample an RGB image through `matrix`, without aliasing, padding where the image ends."""
-    inverse = np.linalg.inv(matrix)[:2]
+    inverse = np.linalg.inv(matrix)[:2].astype(np.float64)
     step = math.hypot(inverse[0, 0], inverse[1, 0])  # source pixels for each pixel of the result
     if step < 0.8:
         return _affine(image, inverse, size, Image.Resampling.BILINEAR)
