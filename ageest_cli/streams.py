@@ -3,6 +3,7 @@
 import atexit
 import errno
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -16,6 +17,15 @@ from typing import BinaryIO
 from ageest_cli.errors import UsageError, UserError
 
 STANDARD_STREAM = Path("-")
+
+# With the line separators, and the marks that reverse the direction of text.
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """`text` with control characters spelled out, so that a file name can't drive the terminal."""
+    return _CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], text)
+
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 

@@ -1,18 +1,12 @@
 """Standard error: notes, and progress bars on a terminal."""
 
-import re
 import sys
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
+from ageest_cli.streams import printable
+
 Item = TypeVar("Item")
-
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-
-
-def printable(text: str) -> str:
-    """`text` with control characters spelled out, so that a file name can't drive the terminal."""
-    return _CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def note(message: str) -> None:

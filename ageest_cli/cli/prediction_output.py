@@ -6,13 +6,12 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
-from ageest_cli.cli.console import printable
 from ageest_cli.cli.photo_run import PhotoRun
 from ageest_cli.inference.estimator import Estimator
 from ageest_cli.inference.formats import Format, write_csv, write_jsonl
 from ageest_cli.inference.rows import FACE_COLUMNS, Row, Work
 from ageest_cli.sharding import SHARD_COLUMNS
-from ageest_cli.streams import open_output
+from ageest_cli.streams import open_output, printable
 
 _MOMENTS = ("time", "track", "first_seen", "last_seen")  # what the table adds for video
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ageest_cli.cli.console import printable
+from ageest_cli.streams import printable
 
 
 def command(

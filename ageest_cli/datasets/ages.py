@@ -5,9 +5,7 @@ import unicodedata
 from functools import lru_cache
 from typing import NamedTuple
 
-from ageest_cli.schema import MAX_AGE
-
-OLDEST_PERSON = 130
+from ageest_cli.schema import MAX_AGE, OLDEST_PERSON
 
 UNKNOWN = {"", "-", "?", "#n/a", "<na>", "n/a", "na", "nan", "none", "null", "unknown"}
 _NUMBER = r"(\d+(?:[.,]\d+)?)"

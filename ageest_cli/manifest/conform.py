@@ -6,16 +6,15 @@ import polars as pl
 
 from ageest_cli.errors import UserError
 from ageest_cli.manifest.columns import ALL_DTYPES, with_known_columns
-from ageest_cli.schema import Split
+from ageest_cli.schema import OLDEST_PERSON, Split
 
-_OLDEST = 130
 _LENGTHS = {"box": 4, "landmarks": 10, "crop_transform": 6}
 _IS_ANCHORED = r"^([/\\]|[A-Za-z]:[/\\]|-$)"  # absolute, or a photo from standard input
 _DETECT_AGAIN = "drop `crop` and `box`, and run `ageest detect-align` again"
 # What is wrong with a row, by the test that finds it.
 _FAULTS = {
-    f"has an age outside 0 to {_OLDEST}; mend or drop that row": pl.any_horizontal(
-        ~pl.col("age", "age_min", "age_max").is_between(0, _OLDEST)
+    f"has an age outside 0 to {OLDEST_PERSON}; mend or drop that row": pl.any_horizontal(
+        ~pl.col("age", "age_min", "age_max").is_between(0, OLDEST_PERSON)
     ),
     "has `age_min` above `age_max`; swap them": pl.col("age_min") > pl.col("age_max"),
     "has a `split` other than train, validation or test; rename it": ~pl.col("split").is_in(

@@ -16,9 +16,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ageest_cli.reports.predictions import BAND_NAMES
 from ageest_cli.reports.runs import History, Run
-from ageest_cli.reports.table import visible
 from ageest_cli.scoring.samples import ratio
-from ageest_cli.streams import open_output
+from ageest_cli.streams import open_output, printable
 
 _STYLE: dict[Any, Any] = {
     "axes.grid": True,
@@ -96,7 +95,7 @@ def _panels(count: int) -> tuple[Figure, list[Axes]]:
 def _legend(owner: Axes | Figure, labels: Sequence[str], **placing: Any) -> None:
     """Label the colours in their order."""
     lines = [Line2D([], [], color=f"C{index}") for index in range(len(labels))]
-    owner.legend(lines, list(map(visible, labels)), **placing)
+    owner.legend(lines, list(map(printable, labels)), **placing)
 
 
 def _name_runs(figure: Figure, runs: Sequence[Run]) -> None:
@@ -147,7 +146,7 @@ def _confusion(runs: Sequence[Run]) -> Figure:
             axes.text(predicted + 0.5, label + 0.5, text, color=colour, ha="center", va="center")
         axes.set_xticks(np.arange(len(names)) + 0.5, names)
         axes.set_yticks(np.arange(len(names)) + 0.5, names)
-        axes.set(title=visible(run.name), xlabel="Predicted", ylabel="Label")
+        axes.set(title=printable(run.name), xlabel="Predicted", ylabel="Label")
         axes.invert_yaxis()
         axes.grid(False)
     return figure
@@ -169,7 +168,7 @@ def _loss_weights(runs: Sequence[Run]) -> Figure:
     for axes, run in zip(panels, runs, strict=True):
         for index, key in enumerate(_LOSS_WEIGHTS):
             _plot_folds(axes, run.histories, key, f"C{index}")
-        axes.set(title=visible(run.name))
+        axes.set(title=printable(run.name))
         _legend(axes, list(_LOSS_WEIGHTS.values()))
     return figure
 

@@ -19,10 +19,10 @@ from ageest_cli.manifest.columns import (
 )
 from ageest_cli.protocols.duplicates import copy_groups
 from ageest_cli.protocols.leaks import read_seen
-from ageest_cli.reports.table import Table, visible
+from ageest_cli.reports.table import Table
 from ageest_cli.runtime.age_model import EXPORTED_NAME, read_header
 from ageest_cli.schema import MAX_AGE
-from ageest_cli.streams import STANDARD_STREAM, input_name, seekable_input
+from ageest_cli.streams import STANDARD_STREAM, input_name, printable, seekable_input
 
 Summary = dict[str, Any]
 
@@ -215,7 +215,7 @@ def _duplicates_text(found: Summary) -> list[str]:
     lines = ["Duplicates with the widest conflicts (--json lists all)"]
     for group in found["members"][: min(_MOST_LISTED // 2, found["conflicting"])]:
         members = list(zip(group["labels"], group["paths"], strict=True))[:_MOST_LISTED]
-        lines += [f"  {label_text(*label):>7}  {visible(path or '')}" for label, path in members]
+        lines += [f"  {label_text(*label):>7}  {printable(path or '')}" for label, path in members]
         lines.append("")
     return [_figures("Duplicates", figures), *["\n".join(lines).rstrip()] * (len(lines) > 1)]
 
@@ -244,7 +244,7 @@ def _model_text(model: Summary) -> list[str]:
         "seed": model["seed"],
         "photos and subjects seen": f"{model['seen_keys']:,}" if model["seen_keys"] else "not kept",
     }
-    data = [f"  {visible(_source_text(source))}" for source in model["trained_on"]]
+    data = [f"  {printable(_source_text(source))}" for source in model["trained_on"]]
     blocks = [
         _facts(model["file"], facts),
         "\n".join(["Trained on", *(data or ["  nothing recorded"])]),
@@ -261,7 +261,7 @@ def _source_text(source: Summary) -> str:
 def _facts(title: str, facts: dict[str, Any]) -> str:
     width = max(map(len, facts))
     lines = [title, *(f"  {key:<{width}}  {value}" for key, value in facts.items())]
-    return "\n".join(map(visible, lines))
+    return "\n".join(map(printable, lines))
 
 
 def _figures(title: str, figures: dict[str, int]) -> str:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ageest_cli.streams import printable
+
 # An underscore between letters means nothing to Markdown, and file names are full of them.
 _MARKDOWN_SIGNS = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
 
@@ -18,9 +20,11 @@ class Table:
     notes: Sequence[str] = ()
 
     def text(self) -> str:
-        grid = _aligned([[visible(cell) for cell in row] for row in (self.header, *self.rows)])
+        grid = _aligned([[printable(cell) for cell in row] for row in (self.header, *self.rows)])
         lines = ["  " + "  ".join(row).rstrip() for row in grid if "".join(row).strip()]
-        return "\n".join([visible(self.title), *lines, *(f"  {visible(n)}" for n in self.notes)])
+        return "\n".join(
+            [printable(self.title), *lines, *(f"  {printable(n)}" for n in self.notes)]
+        )
 
     def markdown(self, prefix: str = "") -> str:
         header, *rows = _aligned([list(map(_escaped, row)) for row in (self.header, *self.rows)])
@@ -35,10 +39,5 @@ def _aligned(grid: list[list[str]]) -> list[list[str]]:
     return [[row[0].ljust(first), *map(str.rjust, row[1:], others)] for row in grid]
 
 
-def visible(text: str) -> str:
-    """`text` with control characters spelled out."""
-    return text if text.isprintable() else repr(text)[1:-1]
-
-
 def _escaped(text: str) -> str:
-    return _MARKDOWN_SIGNS.sub(r"\\\g<0>", visible(text))
+    return _MARKDOWN_SIGNS.sub(r"\\\g<0>", printable(text))
