@@ -17,7 +17,7 @@ demo: | $(INSTALLED)
 	  "$$($(BIN)/python -c 'from matplotlib.cbook import get_sample_data as path; print(path("grace_hopper.jpg", asfileobj=False))')"
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: | $(INSTALLED)
 	$(BIN)/ruff check .

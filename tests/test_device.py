@@ -16,11 +16,13 @@ import torch
 from PIL import Image
 
 from ageest_cli import Estimator, UserError
+from ageest_cli.cli import bench
 from ageest_cli.faces.decode import Photo
 from ageest_cli.models import export as exporting
 from ageest_cli.models.checkpoint import Checkpoint
 from ageest_cli.models.equalise import equalise
 from ageest_cli.protocols.leaks import read_seen, seen_keys
+from ageest_cli.reports.speed import format_speed
 from ageest_cli.runtime.age_model import BUNDLED_MODEL
 from ageest_cli.runtime.session import open_session
 
@@ -63,8 +65,8 @@ def test_the_device_install_is_small_and_gives_the_same_ages(exported, demo_phot
     assert json.loads(on_device("predict", "--model", "model", demo_photo).stdout) == demo_row
     Image.open(demo_photo).save(kit / "photo.webp", lossless=True)
     assert json.loads(on_device("predict", "--model", "model", "photo.webp").stdout)["box"]
-    bench = on_device("bench", "--model", "model", "--json", "--seconds", "0", demo_photo)
-    assert json.loads(bench.stdout)["models"][0]["parameters"] > 1e6
+    timed = on_device("bench", "--model", "model", "--json", "--seconds", "0", demo_photo)
+    assert json.loads(timed.stdout)["models"][0]["parameters"] > 1e6
     assert on_device("--help").returncode == 0
     for arguments, advice in (
         (["predict", demo_photo], "ageest export"),
@@ -163,8 +165,6 @@ def test_a_provider_is_passed_on_or_refused(ageest, demo_photo, demo_row):
 
 
 def test_bench_measures_the_whole_path(ageest, exported):
-    from ageest_cli.reports.speed import format_speed
-
     options = ["--json", "--seconds", 0, "--threads", 2]
     figures = json.loads(ageest("bench", "--model", exported, *options).stdout)
     (model,), photos = figures["models"], figures["photos"]
@@ -182,10 +182,11 @@ def test_bench_measures_the_whole_path(ageest, exported):
     assert figures["hardware"]["cpu"] in format_speed(figures)
 
 
-def test_bench_sizes_an_untrained_backbone(ageest):
-    text = ageest("bench", "--backbone", "levi_hassner", "--seconds", 0, "--threads", 1).stdout
+def test_bench_sizes_an_untrained_backbone(capsys):
+    bench.command(backbone=["levi_hassner"], seconds=0, threads=1)
+    text = capsys.readouterr().out
     # Each layer's outputs times the inputs of one, from the published shapes.
     convolutions = 56**2 * 96 * 3 * 49 + 28**2 * 256 * 96 * 25 + 14**2 * 384 * 256 * 9
     dense = 7**2 * 384 * 512 + 512 * 512 + 512 * 8
-    found = re.search(r"levi_hassner +227 +45.7 +11,415,048 +([\d,]+)", text.decode())
+    found = re.search(r"levi_hassner +227 +45.7 +11,415,048 +([\d,]+)", text)
     assert int(found[1].replace(",", "")) == pytest.approx(convolutions + dense, rel=1e-4)

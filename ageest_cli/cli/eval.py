@@ -88,7 +88,7 @@ def command(
         raise UsageError("The model is on standard input, so name the manifest as a file.")
     if predictions and predictions in (STANDARD_STREAM, output):
         raise UsageError("--predictions needs a file of its own; name one.")
-    inputs = [*sources, *map(Path, filter(None, (model, init, teacher)))]
+    inputs = [*sources, *(Path(name) for name in (model, init, teacher) if name)]
     for target in (output, predictions):
         check_output(target, inputs, binary=False)
     state = training.state_beside(predictions, resume) if protocol else None

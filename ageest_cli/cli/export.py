@@ -70,6 +70,4 @@ def command(
         f"{done.mean_difference:.4f} years on average and {done.largest_difference:.4f} at most."
     )
     if done.mae:
-        note(
-            "Against their labels, the checkpoint's MAE is {:.2f} and its {:.2f}.".format(*done.mae)
-        )
+        note("MAE on their labels: checkpoint {:.2f}, export {:.2f}.".format(*done.mae))

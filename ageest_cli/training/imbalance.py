@@ -68,7 +68,7 @@ def apply_age_odds(head: Head, recipe: Recipe) -> None:
     if recipe.age_odds:
         ages, factors = np.array(sorted(recipe.age_odds)).T
         shift = np.interp(np.arange(YEARS), ages, np.log(factors.clip(min=1e-9)))
-        head.output.bias += torch.from_numpy(shift).to(head.output.bias)
+        head.output.bias.add_(torch.from_numpy(shift).to(head.output.bias))
 
 
 def _prior_offsets(labels: Labels, rows: Tensor, head: SoftHead, recipe: Recipe) -> Tensor:

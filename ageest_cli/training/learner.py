@@ -35,8 +35,9 @@ class Learner(nn.Module):
         self.model = model
         self.examples, self.balance, self.recipe, self.job = examples, balance, recipe, job
         self._settings = LossSettings(recipe.mu, recipe.label_widening, recipe.imbalance == "focal")
-        imitates = isinstance(model, AgeNet) and examples.teacher is not None
-        self.to_teacher = nn.Linear(model.trunk.width, FEATURE_WIDTH) if imitates else None
+        self.to_teacher = None
+        if isinstance(model, AgeNet) and examples.teacher is not None:
+            self.to_teacher = nn.Linear(model.trunk.width, FEATURE_WIDTH)
         self.to(job.device)
 
     @property

@@ -1,7 +1,7 @@
 """Any of timm's nets as a trunk."""
 
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import timm
 import torch
@@ -29,7 +29,7 @@ class TimmTrunk(Trunk):
             ) from error
         self.mean, self.std = tuple(published.mean), tuple(published.std)
         self.has_tokens = isinstance(self.net, VisionTransformer)
-        self.width = self.net.head_hidden_size * (2 if self.has_tokens else 1)
+        self.width = cast(int, self.net.head_hidden_size) * (2 if self.has_tokens else 1)
 
     def forward(self, pixels: Tensor) -> Tensor:
         features = self.net.forward_features(pixels)
