@@ -99,6 +99,20 @@ class Header:
     history: list[dict[str, float]] = field(default_factory=list)
     format_version: int = FORMAT_VERSION
 
+    def _is_sound(self) -> bool:
+        net = self.architecture
+        return (
+            all(isinstance(text, str) for text in (self.name, net.backbone, net.head))
+            and all(type(size) is int and 0 < size <= 65536 for size in net.dense)
+            and net.input_size in range(1, 1025)
+            and all(0 <= share < 1 for share in (net.dropout, net.feature_dropout))
+            and net.framing.anchor in ("landmarks", "box")
+            and 0 < net.framing.span < 100
+            and isinstance(self.calibration, dict | None)
+            and all(isinstance(part, dict) for part in (self.recipe, *self.history))
+            and all({"name", "role", "faces", "terms"} <= set(data) for data in self.trained_on)
+        )
+
     def to_json(self) -> str:
         return json.dumps(asdict(self), separators=(",", ":"))
 
@@ -116,6 +130,9 @@ class Header:
                 )
             net = fields["architecture"]
             net |= {"framing": Framing(**net["framing"]), "dense": tuple(net["dense"])}
-            return cls(**fields | {"architecture": Architecture(**net)})
+            header = cls(**fields | {"architecture": Architecture(**net)})
+            if not header._is_sound():
+                raise ValueError("a value is out of range")
+            return header
         except (ValueError, KeyError, TypeError) as error:
             raise UserError(f"{source} has a damaged header; copy or train it again.") from error

@@ -241,3 +241,12 @@ def test_damaged_text_gives_rows_or_a_sentence(tmp_path_factory, changes):
         assert ingest(file)["path"].str.starts_with("/").all()
     except UserError as error:
         assert str(error).startswith(str(file))
+
+
+def test_train_and_test_folders_of_one_set_share_their_subjects(ageest, tmp_path):
+    for part in ("train", "Test"):
+        (tmp_path / "staff" / part).mkdir(parents=True)
+        labels = tmp_path / "staff" / part / "labels.csv"
+        labels.write_text("file,age,person\na.jpg,30,ann\n")
+        (labels.parent / "a.jpg").touch()
+        assert pl.read_parquet(ageest("ingest", labels).stdout)["dataset"].to_list() == ["staff"]

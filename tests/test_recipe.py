@@ -35,6 +35,7 @@ def test_an_option_beats_the_recipe_which_beats_its_base_and_the_defaults(tmp_pa
         ({"freeze": "none"}, True, "bundled", "none"),
         ({"backbone": "mobilenet_v2"}, False, "imagenet", "none"),
         ({"backbone": "mobilenet_v2", "init": "random"}, True, "random", "none"),
+        ({"backbone": "levi_hassner"}, True, "random", "none"),
     ],
 )
 def test_the_defaults_suit_the_start(options, many_folds, init, freeze):

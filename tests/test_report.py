@@ -44,7 +44,7 @@ def runs(tmp_path_factory):
             "box": [[600.0, 100, 700, 200]] * 40,
             "landmarks": [[630.0, 135, 670, 135, 650, 155, 635, 175, 665, 175]] * 40,
             "mine": MARKUP,
-            "method": "Split by subject.",
+            "eval_method": "Split by subject.",
         }
     )
     paths = [folder / "hybrid.parquet", folder / f"{SECOND}.parquet"]
@@ -54,7 +54,7 @@ def runs(tmp_path_factory):
         keys = ["loss", "validation_mae", *weights]
         history = json.dumps([{"epoch": e, **dict.fromkeys(keys, 1 / e)} for e in range(1, 7)])
         table.with_columns(
-            predicted_age=ages + errors, history=pl.Series([history] + [None] * 39)
+            predicted_age=ages + errors, eval_history=pl.Series([history] + [None] * 39)
         ).write_parquet(path)
     return paths
 
@@ -156,8 +156,8 @@ def test_a_bare_table_of_another_tool_is_reported_but_not_compared(runs, tmp_pat
 
 def test_bad_inputs_are_sentences(ageest, runs, tmp_path):
     table, bad = pl.read_parquet(runs[0]), tmp_path / "bad.parquet"
-    table.with_columns(history=pl.lit("[3]")).write_parquet(bad)
-    with pytest.raises(UserError, match=r"bad\.parquet has a history column"):
+    table.with_columns(eval_history=pl.lit("[3]")).write_parquet(bad)
+    with pytest.raises(UserError, match=r"bad\.parquet has a damaged eval_history column"):
         Report.read([bad])
     with pytest.raises(UserError, match="named twice"):
         Report.read([runs[0], runs[0]])

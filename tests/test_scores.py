@@ -27,7 +27,7 @@ SMALL = pl.DataFrame(
         "predicted_age": [2.0, 7.0, 32.2, 30.0, 30.0, 50.0],
         "predicted_low": [1.0, 5.0, 28.0, 26.0, 22.0, 40.0],
         "predicted_high": [3.0, 9.0, 36.0, 34.0, 38.0, 60.0],
-        "method": "Split by subject.",
+        "eval_method": "Split by subject.",
     }
 )
 

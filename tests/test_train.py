@@ -11,11 +11,15 @@ import time
 import numpy as np
 import polars as pl
 import pytest
+import torch
 from PIL import Image, ImageFilter
 from safetensors import safe_open
 from safetensors.numpy import load_file
 
+from ageest_cli.errors import UserError
 from ageest_cli.runtime.age_model import BUNDLED_MODEL, read_header
+from ageest_cli.schema import Header
+from ageest_cli.training.teacher import with_fewer_features
 
 QUICK = ("--batch-size", 8, "--set", "input_size=64", "--threads", 1)
 PEOPLE, PHOTOS_EACH = 8, 6
@@ -46,13 +50,16 @@ def as_bytes(frame):
 
 @pytest.fixture(scope="module")
 def tuned(ageest, people, tmp_path_factory):
-    """The bundled model fine-tuned on all but p0 (test rows), and what `train` said."""
+    """The bundled model fine-tuned on all but p0 (test rows, less one), and what `train` said."""
     folder = tmp_path_factory.mktemp("tuned")
     frame = pl.read_parquet(people).with_columns(
         split=pl.when(pl.col("subject") == "p0").then(pl.lit("test")),
         age=pl.when(pl.int_range(pl.len()) != 1).then("age"),
         status=pl.when(pl.int_range(pl.len()) == 2).then(pl.lit("ambiguous")).otherwise("status"),
+        method=pl.lit("passport"),
+        row_number=1,
     )
+    frame = frame.with_columns(split=pl.when(pl.int_range(pl.len()) > 0).then("split"))
     frame.write_parquet(folder / "split.parquet")
     # A test row that was read would stop the run.
     broken = pl.when(pl.col("split") == "test").then(pl.lit(b"no JPEG")).otherwise("crop")
@@ -65,6 +72,7 @@ def test_train_fine_tunes_the_bundled_model_and_says_what_it_left_out(tuned):
     model, _, said = tuned
     assert "Left out 1 rows without an age" in said
     assert "Left out 1 rows whose status is ambiguous" in said
+    assert "Left out 1 rows that share a person or photo with a test row" in said
     header, parent = read_header(model), read_header(BUNDLED_MODEL)
     assert header.trained_on[:-1] == parent.trained_on
     assert header.trained_on[-1]["faces"] == (PEOPLE - 1) * PHOTOS_EACH - 2
@@ -78,7 +86,8 @@ def test_eval_scores_the_test_rows_with_a_piped_model(ageest, tuned, tmp_path):
     options = ("--json", "--over", 18, "--predictions", tmp_path / "p.parquet")
     result = ageest("eval", "--model", "-", manifest, *options, stdin=model.read_bytes())
     scores, rows = json.loads(result.stdout), pl.read_parquet(tmp_path / "p.parquet")
-    assert scores["n"] == PHOTOS_EACH
+    assert scores["n"] == PHOTOS_EACH - 1
+    assert set(rows["method"]) == {"passport"} and "held out by subject" in scores["method"]
     assert set(rows["subject"]) == {"p0"}
     assert {"p_over_18", "predicted_low", "box"} <= set(rows.columns) and "crop" not in rows.columns
     assert scores["mae"] == pytest.approx((rows["age"] - rows["predicted_age"]).abs().mean(), 1e-3)
@@ -214,6 +223,43 @@ def test_calibrate_keeps_the_ages_and_mends_the_coverage(ageest, people, tmp_pat
     assert scores["coverage"] >= 0.85
     assert "no held-out score" in scores["method"]
     assert "aren't held out" in ageest("eval", "--model", model, people, code=1).stderr
+
+
+def test_rows_that_the_start_has_seen_never_validate(ageest, tuned):
+    model, manifest, _ = tuned
+    result = ageest("train", manifest, "--init", model, "--epochs", 0, *QUICK)
+    assert "validating on 0" in result.stderr and "has seen" in result.stderr
+
+
+def test_the_teachers_features_are_reduced_on_training_rows_alone():
+    outputs, training = torch.rand(30, 101 + 8), torch.arange(20)
+    other = torch.cat([outputs[:20], 5 * outputs[20:]])
+    reduced = (with_fewer_features(each, training)[:20] for each in (outputs, other))
+    assert torch.equal(*reduced)
+
+
+def test_a_run_that_failed_before_any_work_does_not_block_the_next(ageest, people, tmp_path):
+    command = ("eval", "--protocol", "lopo", people, "--predictions", tmp_path / "p", *QUICK)
+    for column in ("sauce", "origin"):
+        said = ageest(*command, "--set", f"source_column={column}", code=1).stderr
+        assert f"no column {column}" in said
+
+
+def test_the_output_never_replaces_a_recipes_start(ageest, people, tmp_path):
+    (tmp_path / "start").write_bytes(BUNDLED_MODEL.read_bytes())
+    (tmp_path / "mine.toml").write_text('init = "start"')
+    options = ("--recipe", tmp_path / "mine.toml", "-o", tmp_path / "start")
+    assert "also an input" in ageest("train", people, *options, code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("sound", "damaged"),
+    [('"input_size":128', '"input_size":"128"'), ('"span":3.0', '"span":0'), ("0.1,", "7.1,")],
+)
+def test_a_header_with_a_wrong_value_is_called_damaged(sound, damaged):
+    text = read_header(BUNDLED_MODEL).to_json()
+    with pytest.raises(UserError, match="damaged header"):
+        Header.from_json(text.replace(sound, damaged, 1), "m")
 
 
 def test_options_for_training_need_a_protocol(ageest, people):

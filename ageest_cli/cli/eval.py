@@ -17,6 +17,8 @@ from ageest_cli.schema import DEFAULT_LEVEL, Split
 from ageest_cli.scoring.thresholds import DEFAULT_MAX_PASS_RATE
 from ageest_cli.sharding import Shard
 from ageest_cli.streams import STANDARD_STREAM, check_output, open_output
+from ageest_cli.training.recipe import resolve
+from ageest_cli.training.unfinished import state_beside
 
 
 def command(
@@ -82,31 +84,32 @@ def command(
         raise UsageError("Options for training and folds need --protocol; add it, or drop them.")
     if protocol and (split or (model and init)):
         raise UsageError("With --protocol, drop --split, and give one of --model and --init.")
+    if folds and protocol != Protocol.KFOLD:
+        raise UsageError("--folds is for --protocol kfold; drop it.")
     if (shard or resume) and not predictions:
         raise UsageError("--shard and --resume need --predictions FILE; add it.")
     if model == STANDARD_STREAM and STANDARD_STREAM in sources:
         raise UsageError("The model is on standard input, so name the manifest as a file.")
     if predictions and predictions in (STANDARD_STREAM, output):
         raise UsageError("--predictions needs a file of its own; name one.")
-    inputs = [*sources, *(Path(name) for name in (model, init, teacher) if name)]
+    resolved = resolve(recipe, chosen, many_folds=protocol == Protocol.LOPO)
+    inputs = [*sources, *resolved.checkpoints, *([model] if model else [])]
     for target in (output, predictions):
         check_output(target, inputs, binary=False)
-    state = training.state_beside(predictions, resume) if protocol else None
+    state = state_beside(predictions, resume) if protocol else None
 
     from ageest_cli.manifest.read import read_manifests
     from ageest_cli.manifest.write import write_manifest
-    from ageest_cli.reports.scores import check_by, format_scores, score_predictions
+    from ageest_cli.reports.predictions import check_by
+    from ageest_cli.reports.scores import format_scores, score_predictions
     from ageest_cli.runtime.cores import usable_cores
-    from ageest_cli.schema import COLUMNS
 
     table = read_manifests(sources)
-    check_by(table.collect_schema(), [name for name in by or () if name not in COLUMNS])
+    check_by(table, by or ())
     if protocol:
         from ageest_cli.training.crossval import cross_validate
         from ageest_cli.training.job import rank
-        from ageest_cli.training.recipe import resolve
 
-        resolved = resolve(recipe, chosen, many_folds=protocol == Protocol.LOPO)
         with training.training_job(seed, threads, device, cache) as job:
             scored = cross_validate(
                 table,

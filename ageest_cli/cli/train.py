@@ -1,6 +1,5 @@
 """`ageest train`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,6 +7,7 @@ import typer
 from ageest_cli.cli import options
 from ageest_cli.cli import training_options as training
 from ageest_cli.streams import check_output
+from ageest_cli.training.unfinished import state_beside
 
 
 def command(
@@ -52,9 +52,10 @@ def command(
         learning_rate=learning_rate,
         teacher=teacher,
     )
+    check_output(output)  # before anything slow is imported
     resolved = resolve(recipe, chosen)
-    check_output(output, [*(manifests or ()), *map(Path, filter(None, (init, teacher)))])
-    state = training.state_beside(output, resume)
+    check_output(output, [*(manifests or ()), *resolved.checkpoints])
+    state = state_beside(output, resume)
 
     from ageest_cli.manifest.read import read_manifests
     from ageest_cli.training.job import rank

@@ -9,8 +9,6 @@ import typer
 
 from ageest_cli.cli.console import note
 from ageest_cli.cli.stages import stage_bars
-from ageest_cli.errors import UsageError
-from ageest_cli.streams import STANDARD_STREAM
 
 if TYPE_CHECKING:
     from ageest_cli.training.job import Job
@@ -56,18 +54,6 @@ def chosen_settings(settings: list[str] | None, **options: Any) -> dict[str, Any
 
     given = {key: value for key, value in options.items() if value is not None}
     return dict(map(parse_setting, settings or ())) | given
-
-
-def state_beside(output: Path | None, resume: bool) -> Path | None:
-    """Where a run that writes `output` keeps its unfinished work, if that is a regular file."""
-    if not output or output == STANDARD_STREAM or (output.exists() and not output.is_file()):
-        if resume:
-            raise UsageError("--resume needs an output file, beside which the state is kept.")
-        return None
-    state = output.with_name(f"{output.name}.state")
-    if state.exists() and not resume:
-        raise UsageError(f"{state} holds an unfinished run; pass --resume, or delete it.")
-    return state
 
 
 @contextmanager

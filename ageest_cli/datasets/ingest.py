@@ -13,6 +13,7 @@ from ageest_cli.datasets.dataset import Row
 from ageest_cli.datasets.folder import Folder
 from ageest_cli.datasets.label_file import HEADERS
 from ageest_cli.datasets.registry import DATASETS
+from ageest_cli.datasets.vocabulary import SPLITS
 from ageest_cli.errors import UsageError, UserError
 from ageest_cli.manifest.columns import DTYPES, IS_LABELLED
 from ageest_cli.streams import input_name, seekable_input
@@ -59,12 +60,17 @@ def ingest(
     manifest = _collect(rows)
     if manifest.is_empty():
         raise UserError(f"{input_name(source)} gave no rows; it should hold {layouts[layout]}.")
-    # Tables side by side, such as train.csv and test.csv, share a name and so their subjects.
-    default_name = pl.lit(layout if layout in DATASETS else folder.root.name)
+    default_name = pl.lit(layout if layout in DATASETS else _own_name(folder.root))
     manifest = manifest.with_columns(dataset=pl.coalesce(pl.lit(name), "dataset", default_name))
     for message in _summary(manifest, folder, layout):
         note(message)
     return manifest
+
+
+def _own_name(root: Path) -> str:
+    """Parts of one set (train.csv and test.csv, or train/ and test/) share their subjects."""
+    names = (folder.name for folder in (root, *root.parents))
+    return next(name for name in names if name.casefold() not in SPLITS)
 
 
 def _recognise(folder: Folder) -> str:

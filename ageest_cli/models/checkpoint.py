@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ageest_cli.errors import UserError
 from ageest_cli.models.net import AgeNet
-from ageest_cli.runtime.age_model import read_header
+from ageest_cli.runtime.age_model import is_checkpoint, locate, read_header
 from ageest_cli.schema import HEADER_KEY, Header
 from ageest_cli.streams import input_name, open_output, seekable_input
 
@@ -25,6 +25,11 @@ class Checkpoint:
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        if not is_checkpoint(*locate(path)):
+            raise UserError(
+                f"{input_name(path)} is an exported model, which only predicts; "
+                "pass the .safetensors checkpoint that it was exported from."
+            )
         header = read_header(path)
         try:
             weights = safetensors.torch.load_file(seekable_input(path))

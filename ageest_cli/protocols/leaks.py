@@ -17,6 +17,11 @@ Keys = NDArray[np.int64]
 
 SEEN_TENSOR = "seen"
 
+_WAY_OUT = (
+    "score other rows (`ageest make-folds --protocol holdout` before training), "
+    "or use a protocol with --init imagenet"
+)
+
 
 def seen_keys(frame: pl.DataFrame) -> Keys:
     """The sorted keys of the frame's photos and subjects."""
@@ -48,13 +53,12 @@ def seen_mask(frame: pl.DataFrame, seen: Keys) -> NDArray[np.bool_]:
     return (photos.fill_null(False) | people.fill_null(False)).to_numpy()
 
 
-def refuse_seen(frame: pl.DataFrame, seen: Keys, model_name: str) -> None:
+def refuse_seen(frame: pl.DataFrame, seen: Keys, model_name: str, way_out: str = _WAY_OUT) -> None:
     """Raise unless every row of the frame is new to the model."""
     if count := int(seen_mask(frame, seen).sum()):
         raise UserError(
             f"{model_name} was trained on the photos or people of {count:,} of these "
-            f"{len(frame):,} rows, so they aren't held out; score other rows (`ageest make-folds "
-            "--protocol holdout` before training), or use a protocol with --init imagenet."
+            f"{len(frame):,} rows, so they aren't held out; {way_out}."
         )
 
 

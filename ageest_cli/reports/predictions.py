@@ -1,6 +1,6 @@
 """A table of predictions as the arrays that are scored, and as the parts that `--by` names."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -24,7 +24,7 @@ _MAX_NUMBERS = 120  # a column with more different numbers than ages have is cut
 _BAND_STARTS = (0, 4, 8, 13, 18, 25, 35, 45, 55, 70)
 BAND_NAMES = (*(f"{a}-{b - 1}" for a, b in pairwise(_BAND_STARTS)), f"{_BAND_STARTS[-1]}+")
 _BANDED = {"age_band": (LABEL_LOW + LABEL_HIGH) / 2, "predicted_band": pl.col("predicted_age")}
-_EVAL_COLUMNS = {"official": pl.Boolean, "method": pl.String, "history": pl.String}
+_EVAL_COLUMNS = {"official": pl.Boolean, "eval_method": pl.String, "eval_history": pl.String}
 
 
 def scored_rows(predictions: pl.DataFrame, name: str = "The input") -> pl.DataFrame:
@@ -69,8 +69,9 @@ def outcomes_of(rows: pl.DataFrame) -> Outcomes:
     return Outcomes(group=group, predicted_group=predicted_group, **arrays)
 
 
-def check_by(schema: Mapping[str, pl.DataType], by: Sequence[str]) -> None:
-    """Refuse a `--by` column that a manifest of this schema won't have once it is scored."""
+def check_by(table: pl.LazyFrame, by: Sequence[str]) -> None:
+    """Refuse, before any work, a `--by` column that won't serve once this table is scored."""
+    schema = table.collect_schema()
     columns = {**schema, **DTYPES}
     usable = [name for name, kind in columns.items() if not (kind.is_nested() or kind == pl.Binary)]
     for column in by:
@@ -79,6 +80,13 @@ def check_by(schema: Mapping[str, pl.DataType], by: Sequence[str]) -> None:
                 f"--by {column} names no column of text or numbers; "
                 f"choose from {', '.join([*_BANDED, *usable])}."
             )
+        if column in schema and not schema[column].is_numeric():
+            count = table.select(pl.col(column).drop_nulls().n_unique()).collect().item()
+            if count > MAX_VALUES:
+                raise UsageError(
+                    f"--by {column} has {count:,} values, and the limit is {MAX_VALUES:,}; "
+                    "add a column with fewer."
+                )
 
 
 def parts_by(rows: pl.DataFrame, column: str) -> tuple[Indices, list[str | None]]:
@@ -94,11 +102,6 @@ def parts_by(rows: pl.DataFrame, column: str) -> tuple[Indices, list[str | None]
         names = [f"{start:g} to {end:g}" for start, end in pairwise(edges)]
         cells = np.searchsorted(edges[1:-1], numbers, side="right")
         return np.where(np.isnan(numbers), len(names), cells), [*names, None]
-    if len(distinct) > MAX_VALUES:
-        raise UsageError(
-            f"--by {column} has {len(distinct):,} values, and the limit is {MAX_VALUES:,}; "
-            "add a column with fewer."
-        )
     names = [f"{value:.15g}" if isinstance(value, float) else str(value) for value in distinct]
     index = {value: cell for cell, value in enumerate([*distinct, None])}
     return np.array([index[value] for value in values]), [*names, None]

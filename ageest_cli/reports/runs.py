@@ -119,10 +119,10 @@ def _histories(rows: pl.DataFrame, source: Path) -> list[History]:
                 {key: float(value) for key, value in record.items() if value is not None}
                 for record in json.loads(text)
             ]
-            for text in rows["history"].drop_nulls().unique(maintain_order=True)
+            for text in rows["eval_history"].drop_nulls().unique(maintain_order=True)
         ]
     except (ValueError, TypeError, AttributeError) as error:
         raise UserError(
-            f"{input_name(source)} has a history column that eval did not write; drop or rename it."
+            f"{input_name(source)} has a damaged eval_history column; drop it."
         ) from error
     return [history for history in histories if history]

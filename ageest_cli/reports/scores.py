@@ -23,7 +23,7 @@ def score_predictions(
     seed: int = 0,
 ) -> dict[str, Any]:
     """Every score, ready for JSON. docs/scores.md lists the keys."""
-    check_by(predictions.schema, by)
+    check_by(predictions.lazy(), by)
     rows = scored_rows(predictions)
     outcomes = outcomes_of(rows)
     resamples = Samples.resampled(outcomes.people, seed)
@@ -31,7 +31,7 @@ def score_predictions(
     if threshold is not None:
         check = threshold_scores(outcomes, resamples, threshold, max_pass_rate)
     return {
-        "method": " ".join(rows["method"].drop_nulls().unique(maintain_order=True)) or None,
+        "method": " ".join(rows["eval_method"].drop_nulls().unique(maintain_order=True)) or None,
         "subjects": rows.select(PERSON.drop_nulls().n_unique()).item(),
         "whole_photo": int((rows["status"] == Status.NO_FACE).sum()),
         **overall_scores(outcomes, resamples),

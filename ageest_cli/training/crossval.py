@@ -25,6 +25,7 @@ from ageest_cli.training.recipe import Recipe
 from ageest_cli.training.rows import IS_TEST, digest, labelled_rows
 from ageest_cli.training.state import StateFile
 from ageest_cli.training.trainer import Trainer, predictions
+from ageest_cli.training.unfinished import holds_work
 
 _FROZEN = {"none": "nothing", "norms": "batch norms' statistics", "trunk": "the trunk"}
 
@@ -103,11 +104,14 @@ def _claim(folder: Path, run: dict[str, str]) -> None:
     """Mark the folder as this run's, unless it holds another's folds."""
     mark = folder / f"run-{digest(run)}"
     folder.mkdir(exist_ok=True)
-    if not mark.exists() and any(folder.glob("run-*")):
+    others = [other for other in folder.glob("run-*") if other != mark]
+    if others and holds_work(folder):
         raise UserError(
             f"{folder} belongs to a run with other data or options; "
             "restore those, or delete it to start again."
         )
+    for other in others:
+        other.unlink(missing_ok=True)
     mark.touch()
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ageest_cli.errors import UserError
 from ageest_cli.faces.align import frame_from_crop
 from ageest_cli.inference.parallel import map_in_order
-from ageest_cli.manifest.columns import CROP_COLUMNS, with_known_columns
+from ageest_cli.manifest.columns import CROP_COLUMNS, collect_columns, with_known_columns
 from ageest_cli.manifest.read import batches
 from ageest_cli.protocols.leaks import read_seen, refuse_seen
 from ageest_cli.runtime.age_model import BUNDLED_MODEL, AgeModel
@@ -23,7 +23,9 @@ Outputs = tuple[NDArray[np.float32], NDArray[np.float32]]  # ages, and probabili
 Advance = Callable[[str, int, int, str], None]
 
 _FACES_AT_ONCE = 8
-_NOT_CARRIED = "^(predicted_(age|low|high|group)|p_over_[0-9]+|model|method|history|fingerprint)$"
+_NOT_CARRIED = (
+    "^(predicted_(age|low|high|group)|p_over_[0-9]+|model|eval_method|eval_history|fingerprint)$"
+)
 
 
 def score_as_is(
@@ -54,6 +56,8 @@ def score_as_is(
         method += " It may have seen them, so this is no held-out score."
     else:
         refuse_seen(rows.frame, read_seen(model_path or BUNDLED_MODEL), model.header.name)
+        named = not collect_columns(rows.frame, "subject")["subject"].has_nulls()
+        method += f" They are held out by {'subject' if named else 'photo only'}."
     outputs = run_model(model, rows, threads, advance)
     return with_predictions(rows.frame, model.header, outputs, method, level, over)
 
@@ -86,6 +90,6 @@ def with_predictions(
     columns = estimate_columns(header, *outputs, level=level, over=over)
     return frame.select(pl.exclude(_NOT_CARRIED)).with_columns(
         *(pl.Series(name, values) for name, values in columns.items()),
-        method=pl.lit(method),
-        history=pl.when(pl.int_range(pl.len()) == 0).then(pl.lit(json.dumps(header.history))),
+        eval_method=pl.lit(method),
+        eval_history=pl.when(pl.int_range(pl.len()) == 0).then(pl.lit(json.dumps(header.history))),
     )

@@ -90,6 +90,13 @@ def fit(
         job.note(f"Epoch {epoch + 1}: {_figures(progress.history[-1], speed)}")
     if best:
         learner.load_state_dict(best)
+        kept = len(progress.history) - 1 - epochs_without_gain(progress.history, "validation_mae")
+        job.note(
+            f"Kept epoch {kept}, which has the lowest validation MAE."
+            if kept
+            else "No epoch beat the starting weights on the validation faces, so those are kept "
+            "unchanged; add photos, lower --learning-rate, or pass --set keep=last."
+        )
     return progress.history
 
 
@@ -113,7 +120,7 @@ def _finite(value: float, progress: Progress) -> float:
     if not math.isfinite(value):
         raise UserError(
             f"The loss turned NaN by step {progress.step:,}, so training stopped, keeping any "
-            "state saved before; lower --learning-rate and start again."
+            "state saved before; delete that, and start again with a lower --learning-rate."
         )
     return value
 

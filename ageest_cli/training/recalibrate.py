@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 
 from ageest_cli.errors import UserError
-from ageest_cli.manifest.columns import LABEL_HIGH, LABEL_LOW, with_known_columns
+from ageest_cli.manifest.columns import LABEL_HIGH, LABEL_LOW
 from ageest_cli.models.checkpoint import Checkpoint
 from ageest_cli.protocols.leaks import refuse_seen, seen_keys
 from ageest_cli.runtime.age_model import BUNDLED_MODEL, AgeModel
 from ageest_cli.scoring.calibration import MIN_FACES, fit_calibration
 from ageest_cli.training.evaluate import Advance, run_model
-from ageest_cli.training.rows import IS_TEST, IS_TRAINABLE, Rows, digest, labelled_rows
+from ageest_cli.training.rows import IS_TRAINABLE, Rows, digest, labelled_rows, without_test_rows
 from ageest_cli.training.trainer import data_sets
 
 
@@ -28,14 +28,13 @@ def recalibrate(
     """The same weights, with intervals and probabilities that fit the table's rows but its test."""
     checkpoint = Checkpoint.read(model_path or BUNDLED_MODEL)
     header = checkpoint.header
-    table = with_known_columns(table, "split").filter(~IS_TEST)
-    rows = Rows(labelled_rows(table, threads, note).table.filter(IS_TRAINABLE))
+    rows = Rows(labelled_rows(without_test_rows(table), threads, note).table.filter(IS_TRAINABLE))
     if len(rows.frame) < MIN_FACES:
         raise UserError(
             f"Calibration needs {MIN_FACES} labelled faces, and the manifest has "
             f"{len(rows.frame)}; add photos, a few hundred if you can."
         )
-    refuse_seen(rows.frame, checkpoint.seen, header.name)
+    refuse_seen(rows.frame, checkpoint.seen, header.name, "calibrate on other photos")
     outputs = run_model(AgeModel.load(model_path, threads=1), rows, threads, advance)
     calibration = fit_calibration(*outputs, *rows.frame.select(LABEL_LOW, LABEL_HIGH))
     note(f"Calibrated on {len(rows.frame):,} faces.")

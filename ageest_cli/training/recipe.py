@@ -75,6 +75,13 @@ class Recipe:
 
     half_precision: bool = False
 
+    @property
+    def checkpoints(self) -> list[Path]:
+        """The user's files that a run reads."""
+        return [
+            Path(name) for name in (self.init, self.teacher) if name and name not in NAMED_STARTS
+        ]
+
 
 _FINE_TUNING: Settings = {"freeze": "norms", "learning_rate": 3e-4, "trunk_rate": 0.5}
 _FROZEN_TRUNK: Settings = {
@@ -91,12 +98,20 @@ def resolve(name: str | None, options: Settings, *, many_folds: bool = False) ->
     """An option beats the recipe, and the recipe beats the defaults, which suit the start."""
     chosen = (read_recipe(name) if name else {}) | _checked(options, "The options")
     init = chosen.setdefault("init", "imagenet" if "backbone" in chosen else "bundled")
+    if init == "imagenet" and "backbone" in chosen and not _has_weights(chosen["backbone"]):
+        init = chosen["init"] = "random"
     defaults = {} if init in ("random", "imagenet") else dict(_FINE_TUNING)
     if many_folds and init != "random":
         defaults["freeze"] = "trunk"
     if (defaults | chosen).get("freeze") == "trunk":
         defaults |= _FROZEN_TRUNK
     return Recipe(**defaults | chosen)
+
+
+def _has_weights(backbone: str) -> bool:
+    from ageest_cli.models.backbones import find_backbone  # torch, which listing recipes can spare
+
+    return find_backbone(backbone).pretrained_on is not None
 
 
 def recipe_names() -> list[str]:

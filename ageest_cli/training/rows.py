@@ -33,6 +33,13 @@ class Rows:
         return digest(collect_columns(self.frame, "path", "photo_hash", "crop_transform", "box"))
 
 
+def without_test_rows(table: pl.LazyFrame) -> pl.LazyFrame:
+    table = with_known_columns(table, "split")
+    if table.select(IS_TEST.all()).collect().item():
+        raise UserError("The manifest has only test rows, which are kept for `eval`; pass others.")
+    return table.filter(~IS_TEST)
+
+
 def labelled_rows(table: pl.LazyFrame, threads: int | None, note: Callable[[str], None]) -> Rows:
     """The labelled rows that have a crop, or can be given one. The others are counted."""
     table = with_known_columns(table, "age", "age_min", "age_max")

@@ -51,8 +51,6 @@ def make_start(recipe: Recipe, job: Job) -> Start:
         estimate="mean",
     )
     source = backbone.pretrained_on if recipe.init == "imagenet" else None
-    if recipe.init == "imagenet" and not source:
-        job.note(f"{name} has no published weights, so it starts from random ones.")
     net = AgeNet(_overridden(defaults, recipe), pretrained=bool(source))
     nothing_seen = np.empty(0, np.int64)
     if not source:
@@ -100,4 +98,6 @@ def _overridden(architecture: Architecture, recipe: Recipe) -> Architecture:
     fields["framing"] = Framing(anchor, span)
     if (fields["head"], fields["estimate"]) in (("groups", "median"), ("regression", "median")):
         fields["estimate"] = "mean"  # these heads have one answer only
+    if recipe.small_start and not find_backbone(fields["backbone"]).takes_any_size:
+        raise UsageError(f"A {fields['backbone']} takes one input size only; drop small_start.")
     return Architecture(**fields)

@@ -18,29 +18,35 @@ FEATURE_WIDTH = 256
 
 
 def teacher_outputs(teacher: Checkpoint, rows: Rows, job: Job) -> Tensor:
-    """For each row, the teacher's probability of each year, then its features in fewer numbers."""
+    """For each row, the teacher's probability of each year, then its features."""
+    net = teacher.net()
 
     def compute() -> Iterator[NDArray[np.float32]]:
-        net = teacher.net().to(job.device)
-        faces = Faces(rows, net.architecture, "none", job)
-        probabilities, features = [], []
+        faces = Faces(rows, net.to(job.device).architecture, "none", job)
         for chosen in torch.arange(faces.count).split(faces.chunk):
             with torch.no_grad():
                 with job.autocast():
-                    features.append(net.features(faces.plain(chosen)).float())
-                probabilities.append(net.top.estimate(net.top(features[-1]))[1])
+                    features = net.features(faces.plain(chosen)).float()
+                probabilities = net.top.estimate(net.top(features))[1]
+            yield torch.cat([probabilities, features], 1).cpu().numpy()
             job.advance("Teacher", int(chosen[-1]) + 1, faces.count, "")
-        yield torch.cat([torch.cat(probabilities), _reduce(torch.cat(features))], 1).cpu().numpy()
 
     name = f"teacher-{digest(rows.pictures_key, teacher.header.name)}"
-    return stored(name, (len(rows.frame), YEARS + FEATURE_WIDTH), np.float32, compute, job)
+    return stored(name, (len(rows.frame), YEARS + net.trunk.width), np.float32, compute, job)
 
 
-def _reduce(features: Tensor) -> Tensor:
-    """The main components, half whitened so that the first few don't drown the rest."""
-    features -= features.mean(0)
-    variances, axes = torch.linalg.eigh((features.T @ features).double() / len(features))
+def with_fewer_features(outputs: Tensor, training: Tensor) -> Tensor:
+    """The features' main components among the training rows.
+
+    They are half whitened, so that the first few don't drown the rest.
+    """
+    probabilities, features = outputs[:, :YEARS], outputs[:, YEARS:]
+    sample = features[training]
+    mean = sample.mean(0)
+    sample -= mean
+    variances, axes = torch.linalg.eigh((sample.T @ sample).double() / len(sample))
     scales = variances[-FEATURE_WIDTH:].clamp(min=1e-8) ** -0.25
-    reduced = features @ (axes[:, -FEATURE_WIDTH:] * scales).float()
+    projection = (axes[:, -FEATURE_WIDTH:] * scales).float()
+    reduced = features @ projection - mean @ projection
     reduced = torch.nn.functional.pad(reduced, (0, FEATURE_WIDTH - reduced.shape[1]))
-    return torch.nn.functional.normalize(reduced)
+    return torch.cat([probabilities, reduced], 1)

@@ -19,7 +19,7 @@ from ageest_cli.models.checkpoint import Checkpoint
 from ageest_cli.models.net import AgeNet
 from ageest_cli.protocols.duplicates import with_groups
 from ageest_cli.protocols.folds import validation_mask
-from ageest_cli.protocols.leaks import seen_keys
+from ageest_cli.protocols.leaks import seen_keys, seen_mask
 from ageest_cli.schema import Header
 from ageest_cli.scoring.calibration import fit_calibration
 from ageest_cli.training.imbalance import apply_age_odds, balance
@@ -36,10 +36,11 @@ from ageest_cli.training.rows import (
     Rows,
     digest,
     labelled_rows,
+    without_test_rows,
 )
 from ageest_cli.training.start import make_start, named_checkpoint
 from ageest_cli.training.state import StateFile
-from ageest_cli.training.teacher import teacher_outputs
+from ageest_cli.training.teacher import teacher_outputs, with_fewer_features
 
 Mask = NDArray[np.bool_]
 
@@ -92,9 +93,11 @@ class Trainer:
     ) -> tuple[Learner, Header]:
         """Train and calibrate on the allowed rows of a frame from `with_groups`, and no others."""
         recipe, labels = self.recipe, examples.labels
-        training, validation = self._split(frame, allowed)
+        training, validation = self._split(frame, allowed, job)
         job.note(f"Training on {len(training):,} faces, validating on {len(validation):,}.")
         job.reseed()
+        if examples.teacher is not None:
+            examples = replace(examples, teacher=with_fewer_features(examples.teacher, training))
         net = self.start.net
         model = copy.deepcopy(net.top if recipe.freeze == "trunk" else net)
         top = model.top if isinstance(model, AgeNet) else model
@@ -123,20 +126,26 @@ class Trainer:
             history=history,
         )
 
-    def _split(self, frame: pl.DataFrame, allowed: Mask) -> tuple[Tensor, Tensor]:
+    def _split(self, frame: pl.DataFrame, allowed: Mask, job: Job) -> tuple[Tensor, Tensor]:
         """The manifest's own validation rows if it has any; else a share of its subjects."""
-        rows = with_known_columns(frame, "split").with_row_index("row_number")
-        rows = rows.filter(pl.Series(allowed) & IS_TRAINABLE)
-        if rows.is_empty():
+        numbers = np.flatnonzero(allowed & frame.select(IS_TRAINABLE).to_series().to_numpy())
+        if not len(numbers):
             raise UserError(
                 "No face was found to train on; check the photos with `ageest show`, "
                 "or pass ready-made crops through `ageest detect-align --no-detect`."
             )
-        held = rows.select(IS_VALIDATION.any().over("group")).to_series().to_numpy()
-        if held.all() or not held.any():
-            held = validation_mask(rows, self.recipe.validation, self.job.seed)
-        numbers = torch.tensor(rows["row_number"].cast(pl.Int64).to_numpy())
-        return numbers[torch.tensor(~held)], numbers[torch.tensor(held)]
+        rows = with_known_columns(frame, "split")[numbers]
+        group = rows["group"].to_numpy()
+        # What the starting model was trained on would flatter it, and narrow the intervals.
+        new = ~np.isin(group, group[seen_mask(rows, self.start.seen)])
+        held = new & rows.select(IS_VALIDATION.any().over("group")).to_series().to_numpy()
+        if new.any() and (held.all() or not held.any()):
+            held[new] = validation_mask(rows.filter(new), self.recipe.validation, self.job.seed)
+        if not new.all():
+            job.note(
+                f"The starting model has seen {(~new).sum():,} rows, so none of those validates."
+            )
+        return torch.from_numpy(numbers[~held]), torch.from_numpy(numbers[held])
 
     def _settings(self) -> dict[str, Any]:
         """The recipe as a header records it: models by their names, not by local paths."""
@@ -149,10 +158,7 @@ class Trainer:
 def train(table: pl.LazyFrame, recipe: Recipe, job: Job, state_path: Path | None) -> Checkpoint:
     """A model of the table's rows, but for its test rows. Work saved at `state_path` is reused."""
     trainer = Trainer(recipe, job)
-    table = with_known_columns(table, "split")
-    if table.select(IS_TEST.all()).collect().item():
-        raise UserError("The manifest has only test rows, which `train` never reads; pass others.")
-    rows = labelled_rows(table.filter(~IS_TEST), job.threads, job.note)
+    rows = _rows_apart_from_test(table, job)
     for status, count in rows.frame.filter(~IS_TRAINABLE)["status"].value_counts(sort=True).rows():
         job.note(f"Left out {count:,} rows whose status is {status}.")
     frame = with_groups(rows.table).drop("crop").collect(engine="streaming")
@@ -173,6 +179,24 @@ def train(table: pl.LazyFrame, recipe: Recipe, job: Job, state_path: Path | None
         _halved(weights) if recipe.half_precision else weights,
         np.union1d(trainer.seen, seen_keys(used)),
     )
+
+
+def _rows_apart_from_test(table: pl.LazyFrame, job: Job) -> Rows:
+    """A user's own split may put a person or a photo on both sides; the test side keeps it."""
+    rows = labelled_rows(without_test_rows(table), job.threads, job.note)
+    tested = with_known_columns(table, "split").filter(IS_TEST)
+    identities = collect_columns(tested, "photo_hash", "dataset", "subject", "path")
+    twins = seen_mask(rows.frame, seen_keys(identities))
+    twins |= rows.frame["path"].is_in(identities["path"].implode()).fill_null(False).to_numpy()
+    if twins.all():
+        raise UserError(
+            "Every row shares its person or photo with a test row; drop the `split` column, "
+            "and split again with `ageest make-folds --protocol holdout`."
+        )
+    if not twins.any():
+        return rows
+    job.note(f"Left out {twins.sum():,} rows that share a person or photo with a test row.")
+    return Rows(rows.table.filter(pl.Series(~twins)))
 
 
 @torch.no_grad()

@@ -79,6 +79,7 @@ def timm_backbone(name: str, **fields: Any) -> Backbone:
     defaults: dict[str, Any] = {
         "build": partial(TimmTrunk, name),
         "input_size": published.input_size[-1],
+        "takes_any_size": not published.fixed_input_size,
     }
     if not published.has_weights:
         defaults["pretrained_on"] = None

@@ -29,6 +29,7 @@ class Backbone:
     dense: tuple[int, ...] = (256,)
     dropout: float = 0.25
     batch_norm: bool = True  # after each dense layer
+    takes_any_size: bool = False  # once built; true of timm's nets that average their last map
     standardised: bool = False  # whether features are scaled to unit variance before the first
     # What its published weights were trained on, and their terms; None if there are no weights.
     pretrained_on: tuple[str, str] | None = ("ImageNet-1k", "non-commercial research (the images)")
