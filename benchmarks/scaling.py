@@ -218,7 +218,7 @@ def main() -> None:
     parser.add_argument(
         "--photos", type=Path, help="a folder of portraits; default: the demo photo"
     )
-    parser.add_argument("--scale", type=float, default=1, help="multiplies every size")
+    parser.add_argument("--scale", type=float, default=1, help="of every size; some rows need 0.15")
     options = parser.parse_args()
     if unknown := set(options.rows) - set(names):
         parser.error(f"there is no row {', '.join(sorted(unknown))}; see --help")
