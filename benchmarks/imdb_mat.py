@@ -17,20 +17,20 @@ ROWS = 460_723
 PEOPLE = 20_284
 
 
-def write_mat(file: Path) -> None:
+def write_mat(file: Path, rows: int = ROWS) -> None:
     random = np.random.default_rng(0)
-    person = random.integers(1, PEOPLE + 1, ROWS)
+    person = random.integers(1, PEOPLE + 1, rows)
     names = np.array([f"Person Number {number}" for number in range(PEOPLE)], object)
-    paths = [f"{row % 100:02}/nm{row:07}_rm{row:09}_1970-1-1_2010.jpg" for row in range(ROWS)]
+    paths = [f"{row % 100:02}/nm{row:07}_rm{row:09}_1970-1-1_2010.jpg" for row in range(rows)]
     fields = {
-        "dob": random.integers(690_000, 733_000, ROWS, np.int32),
-        "photo_taken": random.integers(1961, 2016, ROWS, np.uint16),
+        "dob": random.integers(690_000, 733_000, rows, np.int32),
+        "photo_taken": random.integers(1961, 2016, rows, np.uint16),
         "full_path": np.array(paths, object),
-        "gender": random.choice([0, 1, np.nan], ROWS),
+        "gender": random.choice([0, 1, np.nan], rows),
         "name": names[person - 1],
-        "face_location": np.fromiter(random.uniform(0, 500, (ROWS, 4)), object),
-        "face_score": np.where(random.random(ROWS) < 0.14, -np.inf, random.uniform(0, 7, ROWS)),
-        "second_face_score": np.where(random.random(ROWS) < 0.46, 1.0, np.nan),
+        "face_location": np.fromiter(random.uniform(0, 500, (rows, 4)), object),
+        "face_score": np.where(random.random(rows) < 0.14, -np.inf, random.uniform(0, 7, rows)),
+        "second_face_score": np.where(random.random(rows) < 0.46, 1.0, np.nan),
         "celeb_names": names,
         "celeb_id": person.astype(np.uint16),
     }

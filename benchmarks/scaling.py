@@ -19,7 +19,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -131,8 +130,7 @@ class Inputs:
 
     def imdb(self) -> None:
         (self.folder / "imdb").mkdir()
-        with patch.object(imdb_mat, "ROWS", self.size):
-            imdb_mat.write_mat(self.folder / "imdb" / "imdb.mat")
+        imdb_mat.write_mat(self.folder / "imdb" / "imdb.mat", self.size)
 
     def video(self) -> None:
         people = [(clips.head_shot(self.originals[0], Estimator.load(threads=1)), 320, 240, 300)]

@@ -41,7 +41,7 @@ def reference() -> str:
     index, sections = [], []
     for name, command in app.commands.items():
         context = command.context_class(command, info_name=name, parent=root)
-        description, _, example = inspect.cleandoc(command.help).partition("\n\nExample: ")
+        description, _, example = inspect.cleandoc(command.help).partition("\n\n\b\nExample: ")
         summary = " ".join(description.split("\n\n")[0].split())
         index.append(f"| [`{name}`](#{name}) | {summary} |")
         records = [each.get_help_record(context) for each in command.params]

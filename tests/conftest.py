@@ -12,6 +12,8 @@ from matplotlib.cbook import get_sample_data
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # tests share the cores, so torch's threads mustn't spin
+
 ROOT = Path(__file__).parent.parent
 
 

@@ -25,7 +25,6 @@ README, TUTORIAL = ROOT / "README.md", ROOT / "docs" / "tutorial.md"
 PAGES = [README, *sorted(ROOT.glob("docs/*.md"))]
 ENVIRONMENT = os.environ | {
     "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]]),
-    "OMP_WAIT_POLICY": "PASSIVE",  # two trainings share the cores, so torch's threads mustn't spin
 }
 PHOTOS, KIOSK_PHOTOS = 30, 24
 

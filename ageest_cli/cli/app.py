@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 from importlib import import_module
+from inspect import cleandoc
 from typing import Annotated
 
 import typer
@@ -59,13 +60,18 @@ def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name in names:
-        app.command(name)(import_module(f"ageest_cli.cli.{name.replace('-', '_')}").command)
+        command = import_module(f"ageest_cli.cli.{name.replace('-', '_')}").command
+        # After a line with \b, the example is not wrapped, and so can be pasted.
+        text = cleandoc(command.__doc__).replace("\nExample:", "\n\b\nExample:")
+        app.command(name, help=text)(command)
     return app
 
 
 def main() -> None:
     # Unwinding on SIGTERM removes partial outputs and scratch files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # By default torch's idle threads spin so long that training all but stalls on shared cores.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     # Building only the command that was asked for shortens every start.
     asked = tuple(name for name in sys.argv[1:2] if name in COMMANDS)
     try:

@@ -18,7 +18,8 @@ def command(
     output_format: Annotated[
         Literal["table", "jsonl", "csv", "parquet"] | None,
         typer.Option(
-            "--format", help="[default: by -o's suffix; else table on a terminal, jsonl elsewhere]"
+            "--format",
+            help="How rows are written. [default: by -o's suffix; else table on a terminal, jsonl elsewhere]",
         ),
     ] = None,
     model: options.Model = None,
