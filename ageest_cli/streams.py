@@ -74,6 +74,11 @@ def _spool(pipe: BinaryIO, source: Path) -> Path:
     return Path(copy.name)
 
 
+def is_regular_output(output: Path) -> bool:
+    """Whether `output` is, or will be, a file beside which unfinished work can be kept."""
+    return output != STANDARD_STREAM and (output.is_file() or not output.exists())
+
+
 def check_output(output: Path | None, inputs: Iterable[Path] = (), *, binary: bool = True) -> None:
     """Refuse, before any work is done, an output that can't be written or would lose data."""
     if output is None or output == STANDARD_STREAM:

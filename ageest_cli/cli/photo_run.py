@@ -19,7 +19,7 @@ from ageest_cli.inference.rows import FAILED, Row, Work, while_storage_lasts
 from ageest_cli.inference.sources import absolute, is_manifest, listed_paths, photo_paths
 from ageest_cli.schema import Status
 from ageest_cli.sharding import Shard
-from ageest_cli.streams import STANDARD_STREAM, check_output, input_name
+from ageest_cli.streams import STANDARD_STREAM, check_output, input_name, is_regular_output
 
 if TYPE_CHECKING:
     import polars as pl
@@ -55,8 +55,7 @@ class PhotoRun:
         if inputs.count(STANDARD_STREAM) > 1:
             raise UsageError("Standard input can be read only once; name a file for the other.")
         check_output(output, inputs, binary=output_format == "parquet")
-        is_file = output and output != STANDARD_STREAM and (output.is_file() or not output.exists())
-        self._file = output if is_file else None
+        self._file = output if output and is_regular_output(output) else None
         if resume and (not self._file or output_format == "table"):
             raise UsageError("--resume carries on a file; add -o with .parquet, .jsonl or .csv.")
         if resume and (gone := next((path for path in inputs if _is_missing(path)), None)):

@@ -19,7 +19,8 @@ def command(
         Literal["table", "jsonl", "csv", "parquet"] | None,
         typer.Option(
             "--format",
-            help="How rows are written. [default: by -o's suffix; else table on a terminal, jsonl elsewhere]",
+            help="How rows are written. "
+            "[default: by -o's suffix; else table on a terminal, jsonl elsewhere]",
         ),
     ] = None,
     model: options.Model = None,

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from ageest_cli.errors import UsageError
-from ageest_cli.streams import STANDARD_STREAM
+from ageest_cli.streams import is_regular_output
 
 
 def state_beside(output: Path | None, resume: bool) -> Path | None:
     """The place for a run that writes `output`, if that is a regular file."""
-    if not output or output == STANDARD_STREAM or (output.exists() and not output.is_file()):
+    if not output or not is_regular_output(output):
         if resume:
             raise UsageError("--resume needs an output file, beside which the state is kept.")
         return None
