@@ -136,7 +136,7 @@ def overfitted_ages(tiny, **options):
     ("backbone", "size", "steps", "trunk_rate"),
     [
         ("mobilenet_v2", 96, 60, 1),
-        ("googlenet", 48, 50, 0.1),
+        ("googlenet", 64, 70, 0.1),
         ("resnet50_v2", 40, 55, 0.1),
         ("vgg16", 32, 30, 0.02),
         ("levi_hassner", 40, 30, 0.1),
