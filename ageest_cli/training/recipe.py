@@ -92,6 +92,8 @@ _FROZEN_TRUNK: Settings = {
     "learning_rate": 1e-3,
     "keep": "last",
 }
+# A top that already knows ages learns the new faces by heart sooner than a new one does.
+_FROZEN_FINE_TUNING: Settings = {"epochs": 20, "feature_dropout": 0.5, "label_widening": 0.12}
 
 
 def resolve(name: str | None, options: Settings, *, many_folds: bool = False) -> Recipe:
@@ -100,11 +102,12 @@ def resolve(name: str | None, options: Settings, *, many_folds: bool = False) ->
     init = chosen.setdefault("init", "imagenet" if "backbone" in chosen else "bundled")
     if init == "imagenet" and "backbone" in chosen and not _has_weights(chosen["backbone"]):
         init = chosen["init"] = "random"
-    defaults = {} if init in ("random", "imagenet") else dict(_FINE_TUNING)
+    fine_tunes = init not in ("random", "imagenet")
+    defaults = dict(_FINE_TUNING) if fine_tunes else {}
     if many_folds and init != "random":
         defaults["freeze"] = "trunk"
     if (defaults | chosen).get("freeze") == "trunk":
-        defaults |= _FROZEN_TRUNK
+        defaults |= _FROZEN_TRUNK | (_FROZEN_FINE_TUNING if fine_tunes else {})
     return Recipe(**defaults | chosen)
 
 
