@@ -36,6 +36,18 @@ def test_copies_show_every_face_upright(ageest, demo_photo, tmp_path):
             assert changed[y1 + 10 : y2 - 10, x1 + 10 : x2 - 10].mean() < 0.01
 
 
+def test_a_photos_faces_share_a_copy_though_their_rows_are_apart(ageest, demo_photo, tmp_path):
+    pair = Image.fromarray(np.hstack([Image.open(demo_photo)] * 2))
+    for name in "ab":
+        pair.save(tmp_path / f"{name}.png")
+    faces = pl.read_parquet(ageest("detect-align", tmp_path).stdout).sort("face", "path")
+    faces.write_parquet(tmp_path / "sorted.parquet")
+    ageest("predict", tmp_path / "sorted.parquet", "--annotate", tmp_path / "out")
+    changed = drawn_on(tmp_path / "out/a.png.jpg", pair)
+    edges = [changed[round(y1) : round(y2), round(x1) + 1] for x1, y1, _, y2 in faces["box"]]
+    assert [edge.mean() > 0.8 for edge in edges] == [True] * 4
+
+
 def test_only_earlier_copies_are_overwritten(ageest, demo_photo, tmp_path):
     photo = shutil.copy(demo_photo, tmp_path / "x.jpg")
     assert "would be lost" in ageest("predict", photo, "--annotate", tmp_path, code=1).stderr

@@ -21,6 +21,8 @@ from PIL import Image
 from safetensors.numpy import save_file
 
 from ageest_cli import Estimator, UserError
+from ageest_cli.errors import UsageError
+from ageest_cli.inference.journal import open_journal
 from ageest_cli.inference.parallel import map_in_order
 from ageest_cli.inference.rows import while_storage_lasts
 from ageest_cli.runtime.age_model import BUNDLED_MODEL, AgeModel
@@ -201,6 +203,39 @@ def test_resume_skips_retries_and_adds(ageest, photos, tmp_path, command, suffix
         refusal = ageest(command, archive, "-o", output, "--resume", "--over", 21, code=2)
         assert "leave out --resume" in refusal.stderr
     assert sorted(tmp_path.iterdir()) == [archive, output, unbroken]
+
+
+def test_a_resumed_rerun_takes_nothing_from_the_output_that_it_replaces(tmp_path):
+    output, adopted = tmp_path / "out.jsonl", []
+    output.touch()
+
+    def interrupted(tasks):
+        yield [next(iter(tasks)) | {"status": "ok"}]
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), open_journal(output, "", False, adopted.append) as first:
+        list(first.run(interrupted, [{"path": "/a"}, {"path": "/b"}]))
+    with open_journal(output, "", True, adopted.append) as second:
+        list(second.run(lambda tasks: ([] for _ in tasks), [{"path": "/a"}, {"path": "/b"}]))
+    assert (adopted, second.skipped) == ([], 1)
+
+
+def test_a_refused_resume_leaves_no_trace(tmp_path):
+    def refuse(journal):
+        journal.adopt({"path": "/a", "status": "no_face"}, ["status"])
+        raise UsageError("another model")
+
+    (output := tmp_path / "out.jsonl").touch()
+    with pytest.raises(UsageError), open_journal(output, "", True, refuse):
+        pass
+    assert list(tmp_path.iterdir()) == [output]
+
+
+def test_an_earlier_runs_method_is_not_carried_over(ageest, demo_photo, tmp_path):
+    earlier = {"path": [str(demo_photo)], "eval_method": ["held out"], "p_over_21": [0.5]}
+    pl.DataFrame(earlier | {"room": ["hall"]}).write_parquet(tmp_path / "in.parquet")
+    row = json.loads(ageest("predict", tmp_path / "in.parquet").stdout)
+    assert row.keys() & {"eval_method", "p_over_21", "room"} == {"room"}
 
 
 def test_a_killed_run_carries_on(ageest, photos, expected, tmp_path):

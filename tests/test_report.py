@@ -165,3 +165,10 @@ def test_bad_inputs_are_sentences(ageest, runs, tmp_path):
     assert "eval --predictions" in ageest("report", bad, code=1).stderr
     assert ".html" in ageest("report", runs[0], "-o", tmp_path / "page.pdf", code=2).stderr
     assert list(tmp_path.iterdir()) == [bad]
+
+
+def test_labelled_rows_without_an_estimate_are_counted(tmp_path):
+    rows = {"age": [5.0, 9.0, 30.0, None], "predicted_age": [6.0, None, None, 4.0]}
+    pl.DataFrame(rows).write_parquet(tmp_path / "run.parquet")
+    text = Report.read([tmp_path / "run.parquet"]).to_markdown()
+    assert "for lack of an estimate: 2 labelled rows" in text

@@ -97,3 +97,20 @@ def test_other_text_is_refused(name, text, tmp_path):
     (tmp_path / name).write_text(text)
     with pytest.raises(UserError, match=f"{name} is not a whole output"):
         merge([tmp_path / name])
+
+
+def test_a_shard_that_was_cut_short_is_refused():
+    first, second = shards(6, 2, 0, 1)
+    with pytest.raises(UserError, match="lack 2 of the job's items, from number 3"):
+        joined([first.head(1), second])
+    assert len(joined([first.head(1), second], partial=True)) == 4
+
+
+def test_csv_comes_back_whole_from_a_spreadsheet(ageest, demo_photo, tmp_path):
+    pl.DataFrame({"path": [str(demo_photo)], "box_id": ["A7"]}).write_parquet(
+        tmp_path / "in.parquet"
+    )
+    text = ageest("predict", tmp_path / "in.parquet", "--format", "csv").stdout.decode()
+    (tmp_path / "saved.csv").write_text(text, "utf-8-sig")
+    rows = merge([tmp_path / "saved.csv"]).collect()
+    assert rows.select("path", "box_id").rows() == [(str(demo_photo), "A7")]

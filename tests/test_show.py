@@ -105,3 +105,14 @@ def test_a_pickle_is_refused_unexecuted(tmp_path):
     with pytest.raises(UserError, match="pickle"):
         summarise([], [], [file])
     assert not (tmp_path / "executed").exists()
+
+
+def test_a_users_own_status_is_kept_and_hides_no_copies(ageest, demo_photo, tmp_path):
+    paths = [str(shutil.copy(demo_photo, tmp_path / name)) for name in ("a.jpg", "b.jpg")]
+    pl.DataFrame({"path": paths, "status": "approved"}).write_parquet(own := tmp_path / "own.pq")
+    (summary,) = json.loads(ageest("show", "--json", own).stdout)["manifests"]
+    assert summary["duplicates"]["identical_groups"] == 1
+    ageest("detect-align", own, "-o", aligned := tmp_path / "aligned.pq")
+    assert pl.read_parquet(aligned)["source_status", "status"].rows() == [("approved", "ok")] * 2
+    assert "Only some rows have crops" in ageest("show", own, aligned).stderr
+    assert "a name for text" in ageest("make-folds", own, "-o", tmp_path / "f.csv", code=2).stderr

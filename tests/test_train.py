@@ -16,8 +16,9 @@ from PIL import Image, ImageFilter
 from safetensors import safe_open
 from safetensors.numpy import load_file
 
-from ageest_cli.errors import UserError
+from ageest_cli.errors import UsageError, UserError
 from ageest_cli.manifest.read import read_manifests
+from ageest_cli.protocols.fingerprints import with_fingerprints
 from ageest_cli.runtime.age_model import BUNDLED_MODEL, read_header
 from ageest_cli.schema import Header
 from ageest_cli.training.job import Job
@@ -56,7 +57,7 @@ def as_bytes(frame):
 def tuned(ageest, people, tmp_path_factory):
     """The bundled model fine-tuned on all but p0 (test rows, less one), and what `train` said."""
     folder = tmp_path_factory.mktemp("tuned")
-    frame = pl.read_parquet(people).with_columns(
+    frame = with_fingerprints(pl.read_parquet(people)).with_columns(
         split=pl.when(pl.col("subject") == "p0").then(pl.lit("test")),
         age=pl.when(pl.int_range(pl.len()) != 1).then("age"),
         status=pl.when(pl.int_range(pl.len()) == 2).then(pl.lit("ambiguous")).otherwise("status"),
@@ -208,6 +209,21 @@ def test_a_frozen_stem_keeps_its_weights_while_the_rest_learns(people):
     # MobileNetV4 reaches stride 16 in the middle of this last block.
     early = {f"blocks.{stage}.{block}.conv" for stage in (0, 1) for block in (0, 1)}
     assert kept == {"conv_stem", *early, "blocks.2.0.dw_start.conv", "blocks.2.0.pw_exp.conv"}
+
+
+def test_a_stem_that_cannot_be_frozen_is_refused(people):
+    recipe = Recipe(init="random", backbone="vit_tiny_patch16_224", freeze="stem", input_size=64)
+    with pytest.raises(UsageError, match="no early layers"):
+        train(read_manifests([people]), recipe, Job(), None)
+
+
+def test_a_resaved_copy_of_a_test_photo_is_not_learned_from(ageest, people, demo_photo, tmp_path):
+    Image.open(demo_photo).resize((400, 469)).save(tmp_path / "copy.jpg", quality=70)
+    twins = {"path": [str(demo_photo), str(tmp_path / "copy.jpg")], "split": ["test", "train"]}
+    rows = pl.concat([pl.read_parquet(people), pl.DataFrame(twins | {"age": 77.0})], how="diagonal")
+    said = ageest("calibrate", "-o", tmp_path / "model", stdin=as_bytes(rows)).stderr
+    assert "Left out 1 rows that share a person or photo with a test row" in said
+    assert f"Calibrated on {PEOPLE * PHOTOS_EACH} faces" in said
 
 
 def test_a_loss_that_turns_nan_stops_the_run(ageest, people, tmp_path):

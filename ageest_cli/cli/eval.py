@@ -94,8 +94,9 @@ def command(
     resolved = resolve(recipe, chosen, many_folds=protocol == Protocol.LOPO)
     inputs = [*sources, *resolved.checkpoints, *([model] if model and not protocol else [])]
     check_one_standard_input(inputs)
-    for target in (output, predictions):
-        check_output(target, inputs, binary=False)
+    check_output(output, inputs, binary=False)
+    if predictions:
+        check_output(predictions, inputs)
     state = state_beside(predictions, resume) if protocol else None
 
     from ageest_cli.manifest.read import read_manifests
@@ -105,7 +106,8 @@ def command(
     from ageest_cli.runtime.cores import usable_cores
 
     table = read_manifests(sources)
-    check_by(table, by or ())
+    chances = [f"p_over_{age}" for age in over or ()]
+    check_by(table, [column for column in by or () if column not in chances])
     if protocol:
         from ageest_cli.training.crossval import cross_validate
         from ageest_cli.training.job import rank

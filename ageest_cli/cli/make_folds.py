@@ -36,7 +36,7 @@ def command(
     """
     from ageest_cli.manifest.read import read_manifests
     from ageest_cli.manifest.write import write_manifest
-    from ageest_cli.protocols.fingerprints import with_fingerprints
+    from ageest_cli.protocols.fingerprints import note_mixed_kinds, with_fingerprints
     from ageest_cli.protocols.folds import assign
 
     if protocol != Protocol.KFOLD and folds != DEFAULT_FOLDS:
@@ -47,6 +47,7 @@ def command(
     table = read_manifests(manifests or [])
     with stage_bars() as advance:
         table = with_fingerprints(table, advance)
+    note_mixed_kinds([table], note)
     table = assign(
         table, protocol, seed=seed, folds=folds, test=test, validation=validation, note=note
     )

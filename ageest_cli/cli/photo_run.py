@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -103,9 +104,9 @@ class PhotoRun:
     def running(self, columns: Sequence[str], settings: object, **same: str) -> Iterator[None]:
         """Around the work and the writing. An earlier output must have the values in `same`."""
         if self._file:
-            with open_journal(self._file, repr((columns, settings)), self._resume) as self._journal:
-                if self._resume and self._file.exists():
-                    self._adopt(self._journal, self._file, columns, same)
+            adopt = partial(self._adopt, self._file, columns, same)
+            described = repr((columns, settings))
+            with open_journal(self._file, described, self._resume, adopt) as self._journal:
                 yield
         else:
             yield
@@ -145,7 +146,7 @@ class PhotoRun:
         return chain([first], paths)
 
     def _adopt(
-        self, journal: Journal, file: Path, columns: Sequence[str], same: dict[str, str]
+        self, file: Path, columns: Sequence[str], same: dict[str, str], journal: Journal
     ) -> None:
         try:
             for row in _read_back(file, self.format):
@@ -198,5 +199,5 @@ def _read_back(output: Path, output_format: Format) -> Iterator[Row]:
 
         yield from table_rows(batches(read_manifests([output])))
     else:
-        with output.open(encoding="utf-8", newline="") as file:
+        with output.open(encoding="utf-8-sig", newline="") as file:
             yield from read_csv(file) if output_format == "csv" else read_jsonl(file)

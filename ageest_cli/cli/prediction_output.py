@@ -16,17 +16,12 @@ def write_predictions(run: PhotoRun, estimator: Estimator, work: Work) -> None:
             marks = SHARD_COLUMNS if run.shard else ()
             write_text(run.rows(work), ["path", *marks, *columns], output, output_format)
             return
-        from ageest_cli.manifest.columns import PICTURE_COLUMNS
+        from ageest_cli.manifest.columns import CARRIED
         from ageest_cli.manifest.photos import expand, table_rows
         from ageest_cli.manifest.write import spool, write_manifest
 
         table = run.table()
-        # Earlier probabilities would pass for this model's.
-        kept = [
-            name
-            for name in table.collect_schema()
-            if name not in PICTURE_COLUMNS and not name.startswith("p_over_")
-        ]
+        kept = table.select(CARRIED).collect_schema()
         names = list(dict.fromkeys([*kept, *columns]))
         parts = (part[names] for part in expand(table, work, columns))
         if output_format == "parquet":

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ageest_cli.cli.console import stage_bars
+from ageest_cli.cli.console import note, stage_bars
 from ageest_cli.cli.options import AsJson, Output
 from ageest_cli.errors import UsageError
 from ageest_cli.streams import STANDARD_STREAM, check_output, input_name, open_output, print_to
@@ -34,7 +34,7 @@ def command(
     Example: ageest show train.parquet test.parquet --sheet faces.jpg
     """
     from ageest_cli.manifest.read import concatenate, read_each
-    from ageest_cli.protocols.fingerprints import with_fingerprints
+    from ageest_cli.protocols.fingerprints import note_mixed_kinds, with_fingerprints
     from ageest_cli.reports.contact_sheet import contact_sheet
     from ageest_cli.reports.summary import summarise
     from ageest_cli.reports.summary_text import as_text
@@ -58,5 +58,6 @@ def command(
             picture.save(file, _PICTURE_FORMATS[sheet.suffix.lower()], quality=90)
     with stage_bars() as advance:
         tables = [with_fingerprints(table, advance) for table in tables]
+    note_mixed_kinds(tables, note)
     summary = summarise(tables, list(map(input_name, manifests)), models)
     print_to(output, json.dumps(summary) if as_json else as_text(summary))

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby
 from pathlib import Path
+from threading import Lock
 
 from PIL import Image, ImageDraw, ImageFont
 
@@ -15,6 +16,7 @@ from ageest_cli.inference.sources import absolute, readable
 from ageest_cli.streams import STANDARD_STREAM, open_output
 
 _COLOUR = (255, 214, 0)
+_LOCKS = 64
 _MARK = b"Annotated by ageest"  # the JPEG comment by which a copy is told from an original
 
 
@@ -33,6 +35,8 @@ class Annotator:
         places = [Path(absolute(source)).absolute() for source in sources]
         folders = [place if place.is_dir() else place.parent for place in places]
         self._folder, self._root = folder, Path(os.path.commonpath(folders or [Path.cwd()]))
+        self._copied: set[str] = set()
+        self._locks = [Lock() for _ in range(_LOCKS)]
         folder.mkdir(parents=True, exist_ok=True)
 
     def after(self, work: Work, workers: int) -> Work:
@@ -52,14 +56,20 @@ class Annotator:
             return results
         path = Path(rows[0]["path"])
         try:
-            image = Photo.open(readable(path)).level(1)[0]
+            with self._locks[hash(path) % _LOCKS]:  # another thread may have the same photo
+                self._draw(path, rows)
         except UnreadablePhotoError as error:  # a manifest's crops outlive its photos
             rows[0]["error"] = f"No annotated copy was made: {error}"
-            return results
+        return results
+
+    def _draw(self, path: Path, rows: list[Row]) -> None:
+        """A sorted manifest parts a photo's rows, so later ones go on this run's earlier copy."""
+        source = self._target(path) if str(path) in self._copied else readable(path)
+        image = Photo.open(source).level(1)[0]
         draw_ages(image, rows)
         with open_output(self._target(path)) as file:
             image.save(file, "JPEG", quality=90, comment=_MARK)
-        return results
+        self._copied.add(str(path))
 
     def _target(self, path: Path) -> Path:
         path = self._root / ("photo" if path == STANDARD_STREAM else os.path.normpath(path))

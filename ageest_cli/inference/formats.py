@@ -26,7 +26,7 @@ _SUFFIXES: dict[str, Format] = {
     ".pq": "parquet",
 }
 _POINTS = ("left_eye", "right_eye", "nose", "left_mouth", "right_mouth")
-_SPREAD = {
+SPREAD = {
     "box": [f"box_{edge}" for edge in ("x1", "y1", "x2", "y2")],
     "landmarks": [f"landmarks_{point}_{axis}" for point in _POINTS for axis in "xy"],
 }
@@ -90,7 +90,7 @@ def _write_table(rows: Iterable[Row], columns: Sequence[str], file: TextIO) -> N
             ]
             face, box = str(row.get("face") or 0), " ".join(f"{edge:.0f}" for edge in row["box"])
         path = printable((row.get("path") or "").removeprefix(here))
-        moment = ("" if row.get(name) is None else str(row[name]) for name in moments)
+        moment = ("" if row.get(name) is None else printable(str(row[name])) for name in moments)
         file.write(line.format(*moment, *estimate, row["status"], face, box, path))
 
 
@@ -102,12 +102,12 @@ def write_jsonl(rows: Iterable[Row], columns: Sequence[str], file: TextIO) -> No
 def write_csv(rows: Iterable[Row], columns: Sequence[str], file: TextIO) -> None:
     """Boxes and landmarks are spread over columns, and no text can run as a formula."""
     writer = csv.writer(file)
-    writer.writerow(_cell(part) for name in columns for part in _SPREAD.get(name, [name]))
+    writer.writerow(_cell(part) for name in columns for part in SPREAD.get(name, [name]))
     for row in rows:
         cells: list[Any] = []
         for name in columns:
-            if name in _SPREAD:
-                cells += row.get(name) or [None] * len(_SPREAD[name])
+            if name in SPREAD:
+                cells += row.get(name) or [None] * len(SPREAD[name])
             else:
                 cells.append(_cell(row.get(name)))
         writer.writerow(cells)
@@ -121,7 +121,7 @@ def read_csv(file: TextIO) -> Iterator[Row]:
     """What `write_csv` wrote. Columns that ageest doesn't know stay text."""
     for cells in csv.DictReader(file):
         row: Row = {}
-        for name, parts in _SPREAD.items():
+        for name, parts in SPREAD.items():
             row[name] = [float(text) for part in parts if (text := cells.pop(part))] or None
         for name, text in cells.items():
             kind = float if name.startswith("p_over_") else COLUMNS.get(name, str)

@@ -6,7 +6,7 @@ import os
 import sqlite3
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -80,8 +80,14 @@ def _key(task: Row) -> tuple[bytes, bool]:
 
 
 @contextmanager
-def open_journal(output: Path, settings: str, resume: bool) -> Iterator[Journal]:
-    """The journal of the run that writes `output`. It is removed once that run has ended well."""
+def open_journal(
+    output: Path, settings: str, resume: bool, adopt: Callable[[Journal], None]
+) -> Iterator[Journal]:
+    """The journal of the run that writes `output`. It is removed once that run has ended well.
+
+    `adopt` enters the rows of an existing output. Only a run that begins by resuming wants them:
+    one that began otherwise is replacing that output, however often it is then resumed.
+    """
     path = output.with_name(f".{output.name}.resume")
     if not resume:
         path.unlink(missing_ok=True)
@@ -92,15 +98,20 @@ def open_journal(output: Path, settings: str, resume: bool) -> Iterator[Journal]
     try:
         with closing(sqlite3.connect(path)) as database:
             database.executescript(_TABLES)
-            worth_keeping = True
-            if database.execute("SELECT 1 FROM settings WHERE text != ?", [settings]).fetchone():
+            begun_with = database.execute("SELECT text FROM settings").fetchone()
+            worth_keeping, journal = bool(begun_with), Journal(database, resume)
+            if not begun_with:
+                database.execute("INSERT INTO settings VALUES (?)", [settings])
+                if resume and output.exists():
+                    adopt(journal)
+                database.commit()
+            elif begun_with != (settings,):
                 raise UsageError(
                     f"The unfinished run for {output} had another model or other options; "
                     "repeat those, or leave out --resume to start again."
                 )
-            database.execute("INSERT INTO settings VALUES (?)", [settings])
             try:
-                yield Journal(database, resume)
+                yield journal
                 worth_keeping = False
             except BaseException:
                 database.commit()

@@ -23,6 +23,9 @@ ALL_DTYPES = DTYPES | {"fingerprint": pl.Binary()} | dict.fromkeys(SHARD_COLUMNS
 CROP_COLUMNS = ("crop", "crop_transform", "box", "landmarks")
 # Left out of predictions and of text.
 PICTURE_COLUMNS = ("crop", "crop_transform", "fingerprint")
+# What one model's run adds, and so must not be carried into another's.
+_OF_A_RUN = "^(predicted_(age|low|high|group)|p_over_[0-9]+|model|eval_method|eval_history)$"
+CARRIED = pl.exclude(_OF_A_RUN, *PICTURE_COLUMNS)
 
 # Every label as an inclusive range: an exact age is a range of one value.
 LABEL_LOW = pl.coalesce("age", "age_min").alias("label_low")

@@ -1,12 +1,13 @@
 """Bringing a table that another tool wrote back to the manifest's types, and checking its rows."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import polars as pl
 
 from ageest_cli.errors import UserError
 from ageest_cli.manifest.columns import ALL_DTYPES, with_known_columns
-from ageest_cli.schema import OLDEST_PERSON, Split
+from ageest_cli.schema import OLDEST_PERSON, Split, Status
 
 _LENGTHS = {"box": 4, "landmarks": 10, "crop_transform": 6}
 _IS_ANCHORED = r"^([/\\]|[A-Za-z]:[/\\]|-$)"  # absolute, or a photo from standard input
@@ -37,11 +38,11 @@ def conform(table: pl.LazyFrame, name: str, folder: Path) -> pl.LazyFrame:
     schema = table.collect_schema()
     if "path" not in schema and "predicted_age" not in schema:
         raise UserError(f"{name} has no `path` column; make a manifest with `ageest ingest`.")
-    if "model" in schema and "predicted_age" not in schema:  # the user's own: a camera's, say
-        if "source_model" in schema:
-            raise UserError(f"{name} has a `model` column, which predictions replace; rename it.")
-        table = table.rename({"model": "source_model"})
-        schema = table.collect_schema()
+    for own in _namesakes(table):
+        if f"source_{own}" in schema:
+            raise UserError(f"{name} has a `{own}` column, which ageest replaces; rename it.")
+        table = table.rename({own: f"source_{own}"})
+    schema = table.collect_schema()
     table = table.with_columns(
         _cast(table, column, name) for column in schema if column in ALL_DTYPES
     )
@@ -54,6 +55,17 @@ def conform(table: pl.LazyFrame, name: str, folder: Path) -> pl.LazyFrame:
     if "split" in schema:
         table = table.with_columns(pl.col("split").str.strip_chars().str.to_lowercase())
     return table
+
+
+def _namesakes(table: pl.LazyFrame) -> Iterator[str]:
+    """The user's own columns that have the name of one of ageest's: a camera's `model`, say."""
+    schema = table.collect_schema()
+    if "model" in schema and "predicted_age" not in schema:
+        yield "model"
+    if "status" in schema and "box" not in schema:
+        values = table.select(pl.col("status").unique()).collect().to_series()
+        if any(value not in (None, "", *Status) for value in values.to_list()):
+            yield "status"
 
 
 def check_rows(table: pl.LazyFrame, name: str) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise, starmap
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from ageest_cli.errors import UserError
@@ -98,7 +99,8 @@ def _require_all(shards: set[Shard], marks: Sequence[pl.DataFrame]) -> None:
     absent = (index for index in range(count) if Shard(index, count) not in shards)
     missing, listed = count - len(shards), list(islice(absent, _MOST_LISTED))
     empty_files = sum(rows.is_empty() for rows in marks)
-    last_place = pl.concat(marks)[ROW].to_numpy().max()
+    places = pl.concat(marks)[ROW].to_numpy()
+    last_place = places.max()
     # A job with fewer items than shards leaves the last shards without a row to carry their mark.
     if missing and (missing > empty_files or listed[0] <= last_place):
         names = ", ".join(f"{index}/{count}" for index in listed)
@@ -106,4 +108,10 @@ def _require_all(shards: set[Shard], marks: Sequence[pl.DataFrame]) -> None:
         raise UserError(
             f"The job has {count} shards, with {missing} missing ({names}); "
             "run what is missing and pass them all, or add --partial."
+        )
+    present = np.unique(places)
+    if len(gaps := np.flatnonzero(present != np.arange(len(present)))):
+        raise UserError(
+            f"The shards lack {last_place + 1 - len(present):,} of the job's items, from number "
+            f"{gaps[0] + 1:,}; run again any that was cut short, or add --partial."
         )

@@ -9,7 +9,7 @@ import polars as pl
 from polars.exceptions import PolarsError
 
 from ageest_cli.errors import UserError
-from ageest_cli.inference.formats import read_csv, write_jsonl
+from ageest_cli.inference.formats import SPREAD, read_csv, write_jsonl
 from ageest_cli.manifest.conform import check_rows, conform
 from ageest_cli.manifest.read import batches, folder_of
 from ageest_cli.manifest.write import spool
@@ -46,14 +46,13 @@ def read_text_output(source: Path) -> pl.LazyFrame:
 
 def _csv_as_jsonl(path: Path) -> Path:
     with (
-        path.open(encoding="utf-8", newline="") as file,
+        path.open(encoding="utf-8-sig", newline="") as file,
         tempfile.NamedTemporaryFile(
             "w", encoding="utf-8", dir=scratch_folder(), delete=False
         ) as copy,
     ):
-        spread = ("box_", "landmarks_")
-        header = next(csv.reader(file))
-        names = [name.split("_")[0] if name.startswith(spread) else name for name in header]
+        whole = {part: name for name, parts in SPREAD.items() for part in parts}
+        names = [whole.get(name, name) for name in next(csv.reader(file))]
         file.seek(0)
         write_jsonl(read_csv(file), list(dict.fromkeys(names)), cast(TextIO, copy))
     return Path(copy.name)

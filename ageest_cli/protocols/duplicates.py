@@ -14,7 +14,7 @@ from ageest_cli.scoring.samples import Indices
 _PROBABLE_COPY, _CERTAIN_COPY = 0.93, 0.98
 _MAX_JOINED_ON_PROBABILITY = 8
 _MIN_CONTRAST = 8  # grey levels; a blank picture is like nothing
-_COLUMNS = ("dataset", "subject", "fold", "photo_hash", "path", "face", "fingerprint")
+GROUPED_BY = ("dataset", "subject", "fold", "photo_hash", "path", "face", "fingerprint")
 
 
 class _DisjointSets:
@@ -47,14 +47,14 @@ class _DisjointSets:
 def with_groups(table: Table) -> Table:
     """Add `fingerprint`, and `group`: a number shared by rows of one subject or one photo."""
     table = with_fingerprints(table)
-    rows = collect_columns(table, *_COLUMNS)
+    rows = collect_columns(table, *GROUPED_BY)
     same = rows.select(PERSON, "photo_hash", "path")
     return table.with_columns(pl.Series("group", _connect(same, rows)))
 
 
 def copy_groups(table: pl.DataFrame | pl.LazyFrame) -> Indices:
     """For each row, a number shared by copies of one face: identical, re-saved or resized."""
-    rows = collect_columns(with_fingerprints(table.lazy()), *_COLUMNS)
+    rows = collect_columns(with_fingerprints(table.lazy()), *GROUPED_BY)
     same = rows.select(pl.concat_str("photo_hash", pl.col("face").fill_null(0), separator="/"))
     return _connect(same, rows)
 

@@ -4,6 +4,7 @@ It depends on its own row alone, so it stays right when manifests are filtered o
 """
 
 import io
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from ageest_cli.faces.align import CROP_FRAMING, DAMAGED_CROP
 from ageest_cli.faces.decode import Photo, photo_hash, read_photo
 from ageest_cli.manifest.columns import Table, with_known_columns
 from ageest_cli.manifest.read import batches
-from ageest_cli.progress import Advance
+from ageest_cli.progress import Advance, Note
 from ageest_cli.protocols.likeness import SIDE, Thumbnails
 from ageest_cli.runtime.cores import usable_cores
 
@@ -57,6 +58,16 @@ def with_fingerprints(table: Table, advance: Advance = lambda *_: None) -> Table
         places = np.where(missing, len(known) + missing.cumsum() - 1, np.arange(len(known)))
         known = pl.concat([known, *made])[places]
     return table.with_columns(known.get_columns())
+
+
+def note_mixed_kinds(tables: Iterable[pl.LazyFrame], note: Note) -> None:
+    """A face's fingerprint never matches that of the whole photo."""
+    kinds = (table.select(_STORED.bin.slice(0, 1).unique()).collect() for table in tables)
+    if {_OF_CROP, _OF_PHOTO} <= {kind for each in kinds for kind in each.to_series()}:
+        note(
+            "Only some rows have crops, and re-saved copies between those and the others are "
+            "not found; run `ageest detect-align` on all first."
+        )
 
 
 def as_thumbnails(fingerprints: pl.Series) -> Thumbnails:

@@ -68,7 +68,7 @@ class Report:
             table = read_manifests([source]).drop("crop", strict=False).collect()
             rows = scored_rows(table, input_name(source))
             scores = score_predictions(
-                rows, by=by, threshold=threshold, max_pass_rate=max_pass_rate, seed=seed
+                table, by=by, threshold=threshold, max_pass_rate=max_pass_rate, seed=seed
             )
             runs.append(Run(name, rows, scores, _histories(rows, source)))
         first, *others = runs

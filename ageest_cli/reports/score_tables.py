@@ -122,6 +122,9 @@ def _age_table(scores: Scores) -> Table:
     if scores["whole_photo"]:
         photos = _count(scores["whole_photo"], "photo")
         notes.append(f"No face was found in {photos}, so the whole photo stood in.")
+    if scores["without_estimate"]:
+        left_out = _count(scores["without_estimate"], "labelled row")
+        notes.append(f"Not scored, for lack of an estimate: {left_out}.")
     if scores["n_ranges"]:
         labels = _count(scores["n_ranges"], "label")
         notes.append(f"For {labels} given as a range, the error is the distance to that range.")

@@ -5,7 +5,13 @@ from typing import Any
 
 import polars as pl
 
-from ageest_cli.manifest.columns import LABEL_HIGH, LABEL_LOW, PERSON
+from ageest_cli.manifest.columns import (
+    IS_LABELLED,
+    LABEL_HIGH,
+    LABEL_LOW,
+    PERSON,
+    with_known_columns,
+)
 from ageest_cli.reports.predictions import check_by, outcomes_of, parts_by, scored_rows
 from ageest_cli.reports.score_tables import score_tables
 from ageest_cli.schema import Status
@@ -25,6 +31,7 @@ def score_predictions(
     """Every score, ready for JSON. docs/scores.md lists the keys."""
     check_by(predictions.lazy(), by)
     rows = scored_rows(predictions)
+    labelled = with_known_columns(predictions).select(IS_LABELLED.sum()).item()
     outcomes = outcomes_of(rows)
     resamples = Samples.resampled(outcomes.people, seed)
     check = None
@@ -34,6 +41,7 @@ def score_predictions(
         "method": " ".join(rows["eval_method"].drop_nulls().unique(maintain_order=True)) or None,
         "subjects": rows.select(PERSON.drop_nulls().n_unique()).item(),
         "whole_photo": int((rows["status"] == Status.NO_FACE).sum()),
+        "without_estimate": labelled - len(rows),
         **overall_scores(outcomes, resamples),
         "by": {name: scores_by(outcomes, resamples, *parts_by(rows, name)) for name in by},
         "threshold": check,

@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ageest_cli.errors import UserError
-from ageest_cli.manifest.columns import IS_TEST, collect_columns, with_known_columns
+from ageest_cli.manifest.columns import CARRIED, IS_TEST, collect_columns, with_known_columns
 from ageest_cli.manifest.read import count_rows
 from ageest_cli.progress import Advance, Note
 from ageest_cli.protocols.leaks import read_seen, refuse_seen
@@ -19,10 +19,6 @@ from ageest_cli.scoring.estimates import estimate_columns
 from ageest_cli.training.rows import Rows, labelled_rows
 
 Outputs = tuple[NDArray[np.float32], NDArray[np.float32]]  # ages, and probabilities of each year
-
-_NOT_CARRIED = (
-    "^(predicted_(age|low|high|group)|p_over_[0-9]+|model|eval_method|eval_history|fingerprint)$"
-)
 
 
 def score_as_is(
@@ -78,7 +74,7 @@ def with_predictions(
 ) -> pl.DataFrame:
     """The rows as `eval --predictions` writes them."""
     columns = estimate_columns(header, *outputs, level=level, over=over)
-    return frame.select(pl.exclude(_NOT_CARRIED)).with_columns(
+    return frame.select(CARRIED).with_columns(
         *(pl.Series(name, values) for name, values in columns.items()),
         eval_method=pl.lit(method),
         eval_history=pl.when(pl.int_range(pl.len()) == 0).then(pl.lit(json.dumps(header.history))),

@@ -14,7 +14,7 @@ from ageest_cli.protocols.leaks import refuse_seen, seen_keys
 from ageest_cli.runtime.age_model import BUNDLED_MODEL, AgeModel
 from ageest_cli.scoring.calibration import MIN_FACES, fit_calibration
 from ageest_cli.training.evaluate import run_model
-from ageest_cli.training.rows import IS_TRAINABLE, Rows, digest, labelled_rows, without_test_rows
+from ageest_cli.training.rows import IS_TRAINABLE, Rows, digest, rows_to_learn_from
 from ageest_cli.training.trainer import data_sets
 
 
@@ -28,7 +28,7 @@ def recalibrate(
     """The same weights, with intervals and probabilities that fit the table's rows but its test."""
     checkpoint = Checkpoint.read(model_path or BUNDLED_MODEL)
     header = checkpoint.header
-    rows = Rows(labelled_rows(without_test_rows(table), threads, note).table.filter(IS_TRAINABLE))
+    rows = Rows(rows_to_learn_from(table, threads, note).table.filter(IS_TRAINABLE))
     if len(rows.frame) < MIN_FACES:
         raise UserError(
             f"Calibration needs {MIN_FACES} labelled faces, and the manifest has "

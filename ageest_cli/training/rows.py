@@ -23,7 +23,8 @@ from ageest_cli.manifest.columns import (
 from ageest_cli.manifest.crops import with_crops
 from ageest_cli.manifest.read import batches
 from ageest_cli.progress import Advance, Note
-from ageest_cli.protocols.duplicates import with_groups
+from ageest_cli.protocols.duplicates import GROUPED_BY, with_groups
+from ageest_cli.protocols.fingerprints import with_fingerprints
 from ageest_cli.schema import Framing, Status
 
 Result = TypeVar("Result")
@@ -80,11 +81,35 @@ class Rows:
             advance(stage, done := done + count, len(self.frame), "")
 
 
-def without_test_rows(table: pl.LazyFrame) -> pl.LazyFrame:
+def rows_to_learn_from(table: pl.LazyFrame, threads: int, note: Note) -> Rows:
+    """The labelled rows that have nothing in common with a test row. The others are counted."""
     table = with_known_columns(table, "split")
-    if table.select(IS_TEST.all()).collect().item():
+    test_rows, total = table.select(IS_TEST.sum(), pl.len()).collect().row(0)
+    if test_rows == total:
         raise UserError("The manifest has only test rows, which are kept for `eval`; pass others.")
-    return table.filter(~IS_TEST)
+    rows = labelled_rows(table.filter(~IS_TEST), threads, note)
+    if test_rows:
+        rows = _apart_from(rows, with_crops(table.filter(IS_TEST), threads=threads), note)
+    for status, count in rows.frame.filter(~IS_TRAINABLE)["status"].value_counts(sort=True).rows():
+        note(f"Left out {count:,} rows whose status is {status}.")
+    return rows
+
+
+def _apart_from(rows: Rows, tested: pl.LazyFrame, note: Note) -> Rows:
+    """A user's own split may put a person or a photo on both sides; the test side keeps it."""
+    sides = [with_fingerprints(side) for side in (rows.table, tested)]
+    both = pl.concat([collect_columns(side, *GROUPED_BY) for side in sides])
+    own, theirs = np.split(with_groups(both)["group"].to_numpy(), [len(rows.frame)])
+    twins = np.isin(own, theirs)
+    if twins.all():
+        raise UserError(
+            "Every row shares its person or photo with a test row; drop the `split` column, "
+            "and split again with `ageest make-folds --protocol holdout`."
+        )
+    if not twins.any():
+        return Rows(sides[0])
+    note(f"Left out {twins.sum():,} rows that share a person or photo with a test row.")
+    return Rows(sides[0].filter(pl.Series(~twins)))
 
 
 def labelled_rows(table: pl.LazyFrame, threads: int | None, note: Note) -> Rows:

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from ageest_cli.errors import UsageError
 from ageest_cli.models.net import AgeNet
 
 _SHRINKAGE = 12  # between the strides of 8 and 16, however a net rounds its maps' sizes
@@ -18,8 +19,11 @@ def freeze_stem(net: AgeNet) -> None:
 
     def freeze(layer: nn.Module, _: object, maps: object) -> None:
         if isinstance(maps, Tensor) and maps.ndim == 4 and maps.shape[2] * _SHRINKAGE > side:
-            for parameter in layer.parameters(recurse=False):
-                parameter.requires_grad_(False)
+            layer.requires_grad_(False)
 
     with nn.modules.module.register_module_forward_hook(freeze):
         net.eval().trunk(net.mean.new_zeros(1, 3, side, side))
+    if all(parameter.requires_grad for parameter in net.trunk.parameters()):
+        raise UsageError(
+            f"A {net.architecture.backbone} has no early layers to freeze; choose another --freeze."
+        )

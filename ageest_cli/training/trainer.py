@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ageest_cli.datasets.registry import TERMS
 from ageest_cli.errors import UserError
-from ageest_cli.manifest.columns import IS_TEST, IS_VALIDATION, collect_columns, with_known_columns
+from ageest_cli.manifest.columns import IS_VALIDATION, collect_columns, with_known_columns
 from ageest_cli.models.checkpoint import Checkpoint
 from ageest_cli.models.net import AgeNet
 from ageest_cli.protocols.balance import Mask
@@ -29,7 +29,7 @@ from ageest_cli.training.labels import Labels
 from ageest_cli.training.learner import Examples, Learner
 from ageest_cli.training.loop import fit
 from ageest_cli.training.recipe import NAMED_STARTS, Recipe
-from ageest_cli.training.rows import IS_TRAINABLE, Rows, digest, labelled_rows, without_test_rows
+from ageest_cli.training.rows import IS_TRAINABLE, Rows, digest, rows_to_learn_from
 from ageest_cli.training.start import make_start, named_checkpoint
 from ageest_cli.training.state import StateFile
 from ageest_cli.training.teacher import (
@@ -159,9 +159,8 @@ class Trainer:
 def train(table: pl.LazyFrame, recipe: Recipe, job: Job, state_path: Path | None) -> Checkpoint:
     """A model of the table's rows, but for its test rows. Work saved at `state_path` is reused."""
     trainer = Trainer(recipe, job)
-    rows = _rows_apart_from_test(of_any_age(table) if trainer.teacher else table, job)
-    for status, count in rows.frame.filter(~IS_TRAINABLE)["status"].value_counts(sort=True).rows():
-        job.note(f"Left out {count:,} rows whose status is {status}.")
+    table = of_any_age(table) if trainer.teacher else table
+    rows = rows_to_learn_from(table, job.threads, job.note)
     frame = rows.grouped
     state = StateFile(state_path, trainer.run_keys(frame)) if state_path else None
     if state:
@@ -180,24 +179,6 @@ def train(table: pl.LazyFrame, recipe: Recipe, job: Job, state_path: Path | None
         _halved(weights) if trainer.half_precision else weights,
         np.union1d(trainer.seen, seen_keys(used)),
     )
-
-
-def _rows_apart_from_test(table: pl.LazyFrame, job: Job) -> Rows:
-    """A user's own split may put a person or a photo on both sides; the test side keeps it."""
-    rows = labelled_rows(without_test_rows(table), job.threads, job.note)
-    tested = with_known_columns(table, "split").filter(IS_TEST)
-    identities = collect_columns(tested, "photo_hash", "dataset", "subject", "path")
-    twins = seen_mask(rows.frame, seen_keys(identities))
-    twins |= rows.frame["path"].is_in(identities["path"].implode()).fill_null(False).to_numpy()
-    if twins.all():
-        raise UserError(
-            "Every row shares its person or photo with a test row; drop the `split` column, "
-            "and split again with `ageest make-folds --protocol holdout`."
-        )
-    if not twins.any():
-        return rows
-    job.note(f"Left out {twins.sum():,} rows that share a person or photo with a test row.")
-    return Rows(rows.table.filter(pl.Series(~twins)))
 
 
 @torch.no_grad()
