@@ -27,6 +27,8 @@ _JPEGS = ("JPEG", "MPO")
 _COMMON_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM")
 _RARER_FORMATS = ("WEBP", "TIFF", "JPEG2000", "AVIF")
 _SMALLEST_DRAFT = 150  # decoding a shorter side below this saves less than a second decode costs
+_SMALL_PIECE = 1 / 8  # of the photo
+_MOST_SAMPLES = 4  # along each side of a pixel
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -77,25 +79,28 @@ class Photo:
         with _decoding(name):
             return cls(_identify(content), name, content)
 
-    def level(self, step: float, stretch: float = 1) -> tuple[Image.Image, int]:
-        """The smallest copy whose pixel spans at most `step` of the photo's, and what it spans.
+    def level(
+        self, step: float, stretch: float = 1, pixels: float = math.inf
+    ) -> tuple[Image.Image, int]:
+        """A copy whose pixel spans at most `step` of the photo's, and what it spans.
 
-        What is already decoded will do if that needs enlarging by at most `stretch`.
+        It is the smallest such, unless making that costs far more than the `pixels` to be taken
+        from it. What is already decoded will do if that needs enlarging by at most `stretch`.
         """
         if step < (finest := min(self._levels, default=1)) <= step * stretch:
             step = finest
         wanted = 1 << max(0, int(step).bit_length() - 1)
-        if wanted not in self._levels:
-            if wanted < min(self._levels, default=wanted + 1):
-                self._decode(wanted)
-            finer = max(reduction for reduction in self._levels if reduction <= wanted)
-            if finer < wanted:
-                self._levels[wanted] = self._levels[finer].reduce(wanted // finer)
-        return self._levels[wanted], wanted
+        if wanted < min(self._levels, default=wanted + 1):
+            self._decode(wanted)
+        finer = max(reduction for reduction in self._levels if reduction <= wanted)
+        if finer < wanted and pixels * step**2 > _SMALL_PIECE * self.width * self.height:
+            self._levels[wanted] = self._levels[finer].reduce(wanted // finer)
+            finer = wanted
+        return self._levels[finer], finer
 
     def cut(self, matrix: Matrix, size: int, stretch: float = 1) -> Image.Image:
-        """`align.warp` of the photo, from the smallest copy that has the detail."""
-        image, reduction = self.level(_step(matrix), stretch)
+        """`align.warp` of the photo, from a small copy that has the detail."""
+        image, reduction = self.level(_step(matrix), stretch, size**2)
         return warp(image, matrix * (reduction, reduction, 1), size)
 
     def cut_all(
@@ -103,18 +108,20 @@ class Photo:
     ) -> Iterator[Image.Image]:
         """`cut` for each matrix and size, with at most one more decode."""
         if placings:
-            self.level(min(_step(matrix) for matrix, _ in placings), stretch)
+            self.level(stretch * min(_step(matrix) for matrix, _ in placings), pixels=0)
         return (self.cut(*placing, stretch) for placing in placings)
 
     def sample(
         self, corner: complex, step: complex, size: tuple[int, int], *, stretch: float = 1
     ) -> Image.Image:
         """A quicker `cut`, for the detector: rows start at `corner` and advance by `step`."""
-        image, reduction = self.level(abs(step), stretch)
-        corner, step = corner / reduction, step / reduction / 2
+        image, reduction = self.level(abs(step), stretch, math.prod(size))
+        samples = min(max(2, math.ceil(abs(step) / reduction)), _MOST_SAMPLES)
+        corner, step = corner / reduction, step / reduction / samples
         matrix = (step.real, -step.imag, corner.real, step.imag, step.real, corner.imag)
-        doubled = (2 * size[0], 2 * size[1])
-        return image.transform(doubled, Image.Transform.AFFINE, matrix, fillcolor=PADDING).reduce(2)
+        finer = (samples * size[0], samples * size[1])
+        sampled = image.transform(finer, Image.Transform.AFFINE, matrix, fillcolor=PADDING)
+        return sampled.reduce(samples)
 
     def _decode(self, reduction: int) -> None:
         image, reduced_by = self._image, 1

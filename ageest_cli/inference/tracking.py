@@ -107,8 +107,6 @@ class Tracker:
         if not search.detect:
             self._searched = time
             return search.find(photo, detector)
-        if self._in_view:
-            photo.level(2)  # the coarser copies then come from this one, at a quarter of the cost
         faces = _distinct(filter(None, detector.refine(photo, self._in_view)))
         if len(faces) < len(self._in_view) or abs(time - self._searched) >= SEARCH_SECONDS:
             self._searched = time
