@@ -14,8 +14,8 @@ MAX_AGE = 100  # a model's distribution covers the whole years from 0 to this
 OLDEST_PERSON = 130  # a label above this is a mistake, such as a year of birth
 DEFAULT_LEVEL = 0.9
 DEFAULT_CROP_SIZE = 384
-DetectorName = Literal["mtcnn", "fast"]
-DEFAULT_DETECTOR: DetectorName = "mtcnn"
+DetectorName = Literal["fast", "mtcnn"]
+DEFAULT_DETECTOR: DetectorName = "fast"
 
 # Lists are flat. `landmarks` is x, y of the eye on the picture's left, the other eye, the nose and
 # the mouth's corners; `crop_transform` is a 2x3 matrix, row by row. A pixel's centre is at +0.5.

@@ -9,7 +9,7 @@ MODEL_OPTIONS ?=
 
 model_sets := $(if $(UTKFACE),utkface) $(if $(AAF),all-age-faces) $(if $(FAIRFACE),fairface) \
   $(if $(WIKI),wiki) $(if $(WIKI_THUMBNAILS),wiki-thumbnails)
-model_crops = | $(AGEEST) detect-align --size 256 --min-face $(or $(1),20%) -o $@
+model_crops = | $(AGEEST) detect-align --detector mtcnn --size 256 --min-face $(or $(1),20%) -o $@
 model_train = $(AGEEST) train $< --cache $(MODEL_OUT)/cache --resume -o $@
 
 .PHONY: model detector ablations
@@ -52,15 +52,16 @@ DETECTOR_OUT := $(MODEL_OUT)/detector
 scenes_wider = "$(or $(WIDER),$(error Pass WIDER=DIR, the folder of WIDER FACE))"
 scenes_things = "$(or $(THINGS),$(error Pass THINGS=DIR, a folder of photos without people))"
 scenes_portraits = $(MODEL_OUT)/faces.parquet
+scenes_sheets = $(scenes_portraits)
 
 detector: $(DETECTOR_OUT)/marker.onnx
 	$(BIN)/python -m model.detector.validate $(scenes_wider) $(scenes_things) $(scenes_portraits) $(<D)
 	@echo "To bundle it: cp $(<D)/*.onnx ageest_cli/bundled/"
 
-$(DETECTOR_OUT)/marker.onnx: $(patsubst %,$(MODEL_OUT)/scenes-%.parquet,wider things portraits print)
+$(DETECTOR_OUT)/marker.onnx: $(patsubst %,$(MODEL_OUT)/scenes-%.parquet,wider things portraits sheets print)
 	$(BIN)/python -m model.detector.train $(@D) $^ $(DETECTOR_OPTIONS)
 
-$(MODEL_OUT)/scenes-portraits.parquet: $(scenes_portraits)
+$(MODEL_OUT)/scenes-portraits.parquet $(MODEL_OUT)/scenes-sheets.parquet: $(scenes_portraits)
 $(MODEL_OUT)/scenes-%.parquet: | $(INSTALLED) $(MODEL_OUT)/ablations
 	$(BIN)/python -m model.detector.scenes $* $@ $(scenes_$*)
 

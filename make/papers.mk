@@ -73,16 +73,17 @@ $(OUT)/data/%/settings.txt: papers-always
 	$(call settle,"$$(if [ -d $(source) ]; then cd $(source) && pwd -P; else cksum < $(source); fi)")
 
 source = $(call quoted,$($*))
+paper_crops = $(AGEEST) detect-align --detector mtcnn --resume
 is_manifest = $(filter %.parquet,$($(1)))
 # Commands that write the manifest of the set $(1) to standard output.
 labels = $(AGEEST) $(if $(is_manifest),merge,$(if $(filter IMDBWIKI,$(1)),clean-imdbwiki,ingest)) $(call quoted,$($(1)))
 
 # A manifest is taken as it is: if it has no crops, `train` and `eval` make them.
 $(OUT)/data/%/faces.parquet: | $(OUT)/data/%/settings.txt $(INSTALLED)
-	$(call labels,$*) $(if $(call is_manifest,$*),,| $(AGEEST) detect-align --resume) -o $@
+	$(call labels,$*) $(if $(call is_manifest,$*),,| $(paper_crops)) -o $@
 
 $(OUT)/data/%/children.parquet: | $(OUT)/data/%/settings.txt $(INSTALLED)
-	$(call labels,$*) | $(AGEEST) merge --max-age 13 | $(AGEEST) detect-align --resume -o $@
+	$(call labels,$*) | $(AGEEST) merge --max-age 13 | $(paper_crops) -o $@
 
 # A whole photo fills 5/8 of its crop, so 410 keeps the paper's 256 px.
 $(OUT)/data/ADIENCE/photos.parquet: | $(call sources,ADIENCE) $(INSTALLED)

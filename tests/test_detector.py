@@ -20,9 +20,10 @@ from PIL import Image, ImageOps
 from ageest_cli.errors import UsageError
 from ageest_cli.faces.decode import Photo
 from ageest_cli.faces.detect import Detection
-from ageest_cli.faces.one_pass import LARGEST_FOUND, _tiles
+from ageest_cli.faces.one_pass import LARGEST_FOUND, _distinct, _tiles
 from ageest_cli.faces.pyramid import _pack, _spans
 from ageest_cli.faces.search import DETECTORS, MinFace, Search, main_face
+from ageest_cli.faces.windows import Window
 from ageest_cli.runtime.detector_nets import detector_graph
 from ageest_cli.runtime.session import open_session
 
@@ -74,7 +75,7 @@ def check_against_facenet(detector, pictures):
                 errors.append(np.linalg.norm(apart, axis=1).mean() / (box[3] - box[1]))
     assert len(errors) >= 0.97 * expected > 0
     assert extra <= 0.03 * expected
-    assert np.median(errors) < (0.03 if isinstance(detector, DETECTORS["mtcnn"]) else 0.05)
+    assert np.median(errors) < 0.03
 
 
 @pytest.mark.parametrize(
@@ -155,6 +156,11 @@ def test_the_finder_is_shown_every_face_whole_and_at_a_size_that_it_knows(wide, 
         and 0 <= top - corner.imag <= height * step - side + 1e-6
         for corner, step, (width, height) in _tiles(SimpleNamespace(width=wide, height=high), least)
     )
+
+
+def test_a_large_window_hides_its_repeats_and_not_a_small_neighbour():
+    large, repeat, small = Window(0, 130, 130, 1), Window(20, 120, 120, 1), Window(15, 50, 50, 1)
+    assert _distinct([large, repeat, small]) == [large, small]
 
 
 @pytest.mark.parametrize("degrees", [45, 90, 135, 180, 300])

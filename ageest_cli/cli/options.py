@@ -56,7 +56,7 @@ SmallestFace = Annotated[
 ]
 WhichDetector = Annotated[
     DetectorName,
-    typer.Option(help="fast takes less time, places faces less exactly and finds more false ones."),
+    typer.Option(help="mtcnn is slower, and its weights are free for commercial use."),
 ]
 NoDetect = Annotated[bool, typer.Option("--no-detect", help="Take the whole picture as the face.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Exit 1 if any photo can't be read.")]

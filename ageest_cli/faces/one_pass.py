@@ -1,6 +1,6 @@
 """ageest's own detector: a finder passes once over a small copy, and a marker checks its finds.
 
-MTCNN's O-Net gives a second opinion where the marker is unsure.
+MTCNN's O-Net gives a second opinion where the marker is unsure, and the final landmarks.
 
 Our two nets take `pixels`, uint8 [N, height, width, 3], and give `found`. The finder's has six
 values for each cell: the logit of a face, the way to its centre in cells, the log of its side in
@@ -16,7 +16,7 @@ import numpy as np
 
 from ageest_cli.faces.decode import Photo
 from ageest_cli.faces.detect import Detector, look, with_face
-from ageest_cli.faces.windows import Window
+from ageest_cli.faces.windows import Proposals, Window
 from ageest_cli.runtime.session import Session
 
 # In pixels of the nets' inputs.
@@ -32,13 +32,16 @@ _LEVELS_APART = 4
 _ALSO_SMALLER = 0.7  # of the smallest face asked for, as sides are only estimates
 
 # Thresholds are logits.
-_WORTH_A_LOOK = -2.0
+_WORTH_A_LOOK, _WORTH_A_LOOK_IF_TINY = -1.5, -1.0
 _WORTH_ANOTHER = _WORTH_RETRYING = -1.0
 _PASS, _PASS_IF_LARGE, _PASS_IF_TURNED = 2.75, 1.5, 4.0  # for the mean of the marker's and O-Net's
 _SURE = 6.0
+_VETO, _PLACES_WELL = 0.0, 1.0  # for O-Net's last look
 
 _LARGE = 0.4  # of the shorter side; a photo has few places for so large a phantom
+_TINY = 0.15  # of it too; a photo has very many places for so small a one
 _LEANING = math.cos(math.radians(35))
+_SAME_PLACE = 0.5  # of the smaller side, or a large face's windows would hide its small neighbours
 _LOOKS = 3
 _BATCH = 16
 
@@ -49,9 +52,29 @@ class OnePass(Detector):
     def __init__(self, finder: Session, marker: Session, onet: Session) -> None:
         self._finder = finder
         self._mark = partial(look, marker, size=MARKER_SIDE, stretch=math.inf, margin=MARGIN)
-        self._onet = partial(look, onet, size=48, stretch=2)
+        self._onet = partial(look, onet, size=48)
 
     def _find(self, photo: Photo, min_face: float, turns: bool) -> list[Window]:
+        return self._placed(photo, self._search(photo, min_face, turns))
+
+    def _find_again(self, photo: Photo, window: Window) -> Window | None:
+        (seen,) = self._onet(photo, [window], stretch=2)
+        if seen.logit > _PASS and _fits(window, seen):
+            return seen
+        return next(iter(self._placed(photo, self._confirm(photo, [window]))), None)
+
+    def _placed(self, photo: Photo, rough: list[Window]) -> list[Window]:
+        """O-Net has the last word, as its landmarks waver half as much as the marker's."""
+        if not rough:
+            return []
+        exact = self._onet(photo, [face.levelled() for face in rough], stretch=2)
+        return [
+            seen._replace(logit=face.logit) if seen.logit > _PLACES_WELL else face
+            for face, seen in zip(rough, exact, strict=True)
+            if seen.logit > _VETO
+        ]
+
+    def _search(self, photo: Photo, min_face: float, turns: bool) -> list[Window]:
         windows = self._propose(photo, min_face)
         # From a few pixels, the finder can mistake a face's direction or size.
         upright = [each._replace(direction=1) for each in windows if each.direction.real < _LEANING]
@@ -63,16 +86,15 @@ class OnePass(Detector):
         turned = [best.turned(1j**quarters) for quarters in (1, 2, 3)]
         return self._confirm(photo, sizes) or self._confirm(photo, turned, _PASS_IF_TURNED)
 
-    def _find_again(self, photo: Photo, window: Window) -> Window | None:
-        return next(iter(self._confirm(photo, [window])), None)
-
     def _propose(self, photo: Photo, min_face: float) -> list[Window]:
         """The finder's best window for each place, the likeliest first."""
+        tiny = _TINY * min(photo.width, photo.height)
         windows = [
             window
             for tile in _tiles(photo, min_face)
             for window in self._windows(photo, *tile)
             if window.side > _ALSO_SMALLER * min_face
+            and (window.side > tiny or window.logit > _WORTH_A_LOOK_IF_TINY)
         ]
         windows.sort(key=lambda window: -window.logit)
         return _distinct(windows)
@@ -117,7 +139,7 @@ class OnePass(Detector):
         """A doubtful face gets the mean of the marker's logit and O-Net's."""
         if face.logit > _SURE:
             return face
-        (other,) = self._onet(photo, [face.levelled()])
+        (other,) = self._onet(photo, [face.levelled()], stretch=math.inf)
         return face._replace(logit=(face.logit + other.logit) / 2)
 
 
@@ -136,13 +158,12 @@ def _fits(window: Window, face: Window) -> bool:
 def _distinct(windows: list[Window]) -> list[Window]:
     """The windows, less those about the same face as an earlier one."""
     kept: list[Window] = []
-    centres = np.array([window.centre for window in windows])
-    sides = np.array([window.side for window in windows])
+    every = Proposals.of(windows)
     repeats = np.zeros(len(windows), bool)
     for index, window in enumerate(windows):
         if not repeats[index]:
             kept.append(window)
-            repeats |= abs(centres - window.centre) + abs(sides - window.side) / 2 < window.side / 2
+            repeats |= window.misfit(every) < _SAME_PLACE * np.minimum(window.side, every.side)
     return kept
 
 

@@ -1,7 +1,7 @@
 """The detector's boxes. Points are complex numbers x + iy, so a product with a direction turns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -44,9 +44,12 @@ class Window(NamedTuple):
     def levelled(self) -> Self:
         return self._replace(direction=self.eye_line)
 
+    def misfit(self, other: Any) -> Any:
+        """How far another `Window`, or each of some `Proposals`, is off in place and size."""
+        return abs(self.centre - other.centre) + abs(self.side - other.side) / 2
+
     def is_near(self, other: "Window") -> bool:
-        distance = abs(self.centre - other.centre) + abs(self.side - other.side) / 2
-        return distance < _NEAR * other.side
+        return self.misfit(other) < _NEAR * other.side
 
     def covers(self, other: Any) -> Any:
         """Whether another `Window`, or each of some `Proposals`, shows this face or a part."""
@@ -62,6 +65,11 @@ class Proposals:
     centre: NDArray[np.complex128]
     side: NDArray[np.float64]
     logit: NDArray[np.float32]
+
+    @classmethod
+    def of(cls, windows: Sequence[Window]) -> Self:
+        centre, side, logit = (np.array([getattr(w, f.name) for w in windows]) for f in fields(cls))
+        return cls(centre, side, logit)
 
     def __len__(self) -> int:
         return len(self.side)

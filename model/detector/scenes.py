@@ -3,8 +3,8 @@
 Usage: python -m model.detector.scenes KIND OUTPUT SOURCE...
 
 `wider` takes WIDER FACE's folder. People drew its boxes, and MTCNN marks the landmarks in them.
-`portraits` takes manifests with crops, and `things` takes folders of photos without people.
-`print` makes up pages of text and patterns.
+`portraits` takes manifests with crops, and `sheets` packs those edge to edge, as a yearbook or a
+video call does. `things` takes folders of photos without people, and `print` makes up pages.
 """
 
 import io
@@ -14,6 +14,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import matplotlib
@@ -34,12 +35,13 @@ from ageest_cli.runtime.cores import usable_cores
 SCENE_SIDE = 320
 MOST_FACES = 64
 ABSENT, DOUBTFUL, CLEAR = 0, 1, 2  # a doubtful face is neither to be found nor to be missed
-SHARES = {"wider": 0.6, "portraits": 0.25, "things": 0.12, "print": 0.03}  # of a training batch
+# Of a training batch.
+SHARES = {"wider": 0.52, "portraits": 0.18, "sheets": 0.14, "things": 0.14, "print": 0.02}
 HELD_OUT_EVERY = 8  # of the photos in WIDER's validation list, and of the things
 
 _SMALLEST_MARKED = 18
 _ZOOMED_SIDE = 60
-_MOST_PORTRAITS, _MOST_THINGS, _PAGES = 12_000, 5_000, 400
+_MOST_PORTRAITS, _SHEETS, _MOST_THINGS, _PAGES = 12_000, 3_000, 5_000, 400
 
 # A scene's faces have a row each: the state, the centre, width and height, and five points.
 Scene = tuple[bytes, list[float]]
@@ -120,15 +122,46 @@ def wider(folder: Path) -> Iterator[list[Scene]]:
     return map_in_order(lambda each: wider_scenes(*each), wider_photos(folder), usable_cores())
 
 
-def portraits(*manifests: Path) -> Iterator[list[Scene]]:
+def portrait_rows(manifests: tuple[Path, ...]) -> pl.LazyFrame:
     table = with_known_columns(read_manifests(list(manifests)), "split")
     alone = (pl.col("status") == "ok") & (pl.col("faces_in_photo") == 1)
     sharp = pl.col("box").list.get(3) - pl.col("box").list.get(1) >= _ZOOMED_SIDE
     table = table.filter(alone, sharp, pl.col("split").fill_null("train") == "train")
-    table = table.filter(pl.int_range(pl.len()).shuffle(0) < _MOST_PORTRAITS)
-    for crop, transform, box, landmarks in table.select(CROP_COLUMNS).collect().iter_rows():
+    return table.filter(pl.int_range(pl.len()).shuffle(0) < _MOST_PORTRAITS)
+
+
+def portraits(*manifests: Path) -> Iterator[list[Scene]]:
+    rows = portrait_rows(manifests).select(CROP_COLUMNS).collect()
+    for crop, transform, box, landmarks in rows.iter_rows():
         face = np.array([row(Detection(box, landmarks, None), CLEAR)])
         yield [(crop, moved(face, np.reshape(transform, (2, 3))).ravel().tolist())]
+
+
+def sheets(*manifests: Path) -> Iterator[list[Scene]]:
+    chance = random.Random(0)
+    people = portrait_rows(manifests).select("path", "box", "landmarks").collect().rows()
+    for _ in range(_SHEETS):
+        sheet, faces = Image.new("RGB", (SCENE_SIDE,) * 2), []
+        for left, top, side in sheet_tiles(chance, 0, 0, SCENE_SIDE):
+            path, box, landmarks = chance.choice(people)
+            photo, face = Photo.open(path), np.array([row(Detection(box, landmarks, None), CLEAR)])
+            whole = np.array([photo.width, photo.height])
+            span = min(*whole, face[0, 4] * chance.uniform(1.1, 2.2))
+            corner, step = (face[0, 1:3] - span / 2).clip(0, whole - span), span / side
+            tile = photo.sample(complex(*corner), step, (side, side))
+            sheet.paste(tile.convert("L") if chance.random() < 0.3 else tile, (left, top))
+            faces += moved(face, np.c_[np.eye(2) / step, (left, top) - corner / step]).flat
+        yield [(jpeg(sheet), faces)]
+
+
+def sheet_tiles(chance: random.Random, left: int, top: int, side: int) -> Iterator[tuple[int, ...]]:
+    """Squares of mixed sizes that fill this one: each one's left, top and side."""
+    if side <= SCENE_SIDE // 8 or (side < SCENE_SIDE and chance.random() < 0.55):
+        yield left, top, side
+        return
+    half = side // 2
+    for right, down in product((0, half), repeat=2):
+        yield from sheet_tiles(chance, left + right, top + down, half)
 
 
 def thing_photos(folders: tuple[Path, ...], *, held_out: bool = False) -> list[str]:
@@ -171,6 +204,7 @@ def pages() -> Iterator[list[Scene]]:
 KINDS: dict[str, Callable[..., Iterator[list[Scene]]]] = {
     "wider": wider,
     "portraits": portraits,
+    "sheets": sheets,
     "things": things,
     "print": pages,
 }

@@ -32,6 +32,7 @@ from model.detector.views import Faces, cut, random_views
 VIEW_SIDES = (192, 192, 96, 192, 64)
 NORMS_FROZEN_FROM = 0.85  # of the steps; batch statistics differ with the views' side
 STEPS_BETWEEN_REPORTS = 500
+WEIGHTS = "nets.pt"
 
 
 def load(table: pl.DataFrame, device: torch.device) -> tuple[Tensor, Tensor]:
@@ -72,6 +73,7 @@ def main() -> None:
     parser.add_argument("scenes", type=Path, nargs="+")
     parser.add_argument("--steps", type=int, default=10_000)
     parser.add_argument("--batch-size", type=int, default=32)
+    parser.add_argument("--init", type=Path, help=f"an earlier run's {WEIGHTS}")
     options = parser.parse_args()
     job = Job(device=choose_device("auto"))
     job.reseed()
@@ -81,6 +83,8 @@ def main() -> None:
 
     keep_freed_memory()
     nets = nn.ModuleDict({"finder": Finder(), "marker": Marker()})
+    if options.init:
+        nets.load_state_dict(torch.load(options.init, weights_only=True, map_location="cpu"))
     nets.to(job.device, memory_format=torch.channels_last)
     groups = [
         {"params": [each for each in nets.parameters() if each.ndim > 1], "weight_decay": 0.05},
@@ -112,6 +116,7 @@ def main() -> None:
                 flush=True,
             )
             totals.zero_()
+            torch.save(nets.state_dict(), options.folder / WEIGHTS)
             for name, net in nets.items():
                 (options.folder / f"{name}.onnx").write_bytes(to_onnx(copy.deepcopy(net)))
 

@@ -78,13 +78,13 @@ def cut(pictures: Tensor, centre: Tensor, axis: Tensor, size: int) -> Tensor:
     centre, axis = (centre / half - (1 + 1j))[..., None, None], (axis / half)[..., None, None]
     places = centre + axis * (steps + 1j * steps[:, None])
     grid = torch.view_as_real(places).flatten(1, 2)
-    squares = functional.grid_sample(pictures - PADDING[0], grid, align_corners=False)
+    squares = functional.grid_sample(pictures - float(PADDING[0]), grid, align_corners=False)
     return squares.unflatten(2, (-1, size)).transpose(1, 2).flatten(0, 1) + PADDING[0]
 
 
 def random_views(scenes: Tensor, faces: Faces, size: int) -> tuple[Tensor, Faces]:
     """A view of each scene, mostly around one of its faces, and now and then turned any way."""
-    scenes, faces = _mirrored_half(scenes.float(), faces.doubting(faces.side < _SMALLEST_VIEWED))
+    scenes, faces = _mirrored_half(scenes, faces.doubting(faces.side < _SMALLEST_VIEWED))
     chosen, side = faces.draw(1), scenes.shape[-1]
     has_face, each = chosen.state == CLEAR, chosen.width
     wanted = uniform(each, math.log(_SMALLEST_VIEWED), math.log(_LARGEST_VIEWED)).exp()
