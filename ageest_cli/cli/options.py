@@ -56,7 +56,7 @@ SmallestFace = Annotated[
 ]
 WhichDetector = Annotated[
     DetectorName,
-    typer.Option(help="mtcnn is slower, and its weights are free for commercial use."),
+    typer.Option(help="mtcnn is slower; its weights are under the MIT licence, unlike fast's."),
 ]
 NoDetect = Annotated[bool, typer.Option("--no-detect", help="Take the whole picture as the face.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Exit 1 if any photo can't be read.")]
