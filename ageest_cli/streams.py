@@ -91,12 +91,12 @@ def check_output(output: Path | None, inputs: Iterable[Path] = (), *, binary: bo
             raise UsageError("The output is binary; redirect it with > FILE, or pass -o FILE.")
     elif output.is_dir():
         raise UsageError(f"{output} is a folder; name a file as the output.")
-    elif binary and output.suffix.lower() in (".csv", ".tsv", ".json", ".jsonl", ".txt"):
-        raise UsageError(f"The output is binary, and {output} is a name for text; give another.")
     elif not output.parent.is_dir():
         raise UserError(f"{output} can't be written: create the folder {output.parent} first.")
     elif output.exists() and any(path.exists() and path.samefile(output) for path in inputs):
         raise UsageError(f"{output} is also an input; write the output to another file.")
+    elif binary and output.suffix.lower() in (".csv", ".tsv", ".json", ".jsonl", ".txt"):
+        raise UsageError(f"The output is binary, and {output} is a name for text; give another.")
     elif not os.access(output if output.exists() else output.parent, os.W_OK):
         raise UserError(f"{output} can't be written: permission is denied; name another place.")
 

@@ -48,15 +48,15 @@ def write_clip(
     """H.264. Frames are stored turned back by `rotation`, as a phone stores them."""
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", RATE, {"preset": "veryfast", "crf": "20"})
-        stream.codec_context.time_base = Fraction(1, 1000)
-        stream.codec_context.sample_aspect_ratio = Fraction(pixel_aspect)
+        stream.cctx.time_base = Fraction(1, 1000)
+        stream.cctx.sample_aspect_ratio = Fraction(pixel_aspect)
         if rotation:
             stream.set_display_rotation(rotation)
         for number, image in enumerate(frames):
             image = image.resize((image.width // pixel_aspect, image.height))
             frame = av.VideoFrame.from_image(image.rotate(-rotation, expand=True))
             if not number:
-                stream.width, stream.height = frame.width, frame.height
+                stream.cctx.width, stream.cctx.height = frame.width, frame.height
             frame.pts = milliseconds[number] if milliseconds else round(1000 * number / RATE)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())

@@ -164,6 +164,14 @@ def test_predict_on_videos_among_photos(ageest, head, demo_photo, tmp_path):
     assert track["p_over_18"] == rows[3]["p_over_18"]
 
 
+def test_tags_in_another_encoding_do_no_harm(tmp_path):
+    clip = write_clip(tmp_path / "a.mkv", [Image.new("RGB", (16, 16))] * 3)
+    tagged = clip.read_bytes().replace(b"Lavf", b"M\xf1oz")
+    assert tagged != clip.read_bytes()
+    clip.write_bytes(tagged)
+    assert [frame.number for frame in read_video(clip)] == [0, 1, 2]
+
+
 def test_bad_videos_become_rows_and_keep_what_was_read(ageest, tmp_path):
     noise = np.random.default_rng(0).integers(256, size=(120, 16, 16, 3), dtype=np.uint8)
     whole = write_clip(tmp_path / "whole.mkv", map(Image.fromarray, noise)).read_bytes()

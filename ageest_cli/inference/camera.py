@@ -101,9 +101,7 @@ class Camera:
             self._changed.notify()
 
     def _decode(self) -> Iterator[av.VideoFrame]:
-        with av.open(
-            self._address, "r", self._format, self._options, metadata_errors="ignore"
-        ) as container:
+        with av.open(self._address, "r", self._format, self._options) as container:
             stream = video_stream(container, self.name)
             for packet in container.demux(stream):
                 try:

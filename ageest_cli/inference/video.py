@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from fractions import Fraction
 from pathlib import Path
 
 from PIL import Image
@@ -26,7 +25,7 @@ def read_video(path: str | os.PathLike[str], threads: int = 1) -> Iterator[Frame
     name = input_name(Path(path))
     try:
         # An absolute path can't be taken for a URL.
-        with av.open(str(readable(Path(path)).absolute()), metadata_errors="ignore") as container:
+        with av.open(str(readable(Path(path)).absolute())) as container:
             yield from _frames(container, name, threads)
     except OSError as error:
         raise UnreadablePhotoError(
@@ -43,9 +42,9 @@ def video_stream(container: av.container.InputContainer, name: str) -> av.VideoS
     return stream
 
 
-def upright(frame: av.VideoFrame, pixel_aspect: Fraction | None = None) -> Image.Image:
+def upright(frame: av.VideoFrame, pixel_aspect: float = 1) -> Image.Image:
     """The frame as a player shows it."""
-    width = max(1, round(frame.width * (pixel_aspect or 1)))
+    width = max(1, round(frame.width * pixel_aspect))
     plane = frame.reformat(width, format="rgb0", threads=1).planes[0]
     size, pixels = (plane.width, plane.height), memoryview(plane)
     image = Image.frombytes("RGB", size, pixels, "raw", "RGBX", plane.line_size)
@@ -54,13 +53,13 @@ def upright(frame: av.VideoFrame, pixel_aspect: Fraction | None = None) -> Image
 
 def _frames(container: av.container.InputContainer, name: str, threads: int) -> Iterator[Frame]:
     stream = video_stream(container, name)
-    stream.thread_count, stream.thread_type = threads, "AUTO"
-    rate, aspect = stream.guessed_rate or _USUAL_RATE, stream.sample_aspect_ratio
+    stream.cctx.thread_count, stream.cctx.thread_type = threads, "AUTO"
+    rate, aspect = float(stream.guessed_rate or _USUAL_RATE), float(stream.sample_aspect_ratio or 1)
     number, damaged, reached, start = 0, 0, 0.0, None
     for packet in container.demux():  # of every stream, since the duration is that of the longest
         if packet.pts is not None and packet.time_base:
             reached = max(reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-        if packet.stream.index != stream.index:
+        if packet.stream_index != stream.index:
             continue
         try:
             frames = stream.decode(packet)
@@ -68,7 +67,7 @@ def _frames(container: av.container.InputContainer, name: str, threads: int) -> 
             damaged += 1
             continue
         for frame in frames:
-            time = float(number / rate) if frame.time is None else frame.time
+            time = number / rate if frame.time is None else frame.time
             start = time if start is None else start
             yield Frame(number, time - start, upright(frame, aspect))
             number += 1
