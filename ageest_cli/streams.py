@@ -27,6 +27,16 @@ def printable(text: str) -> str:
     return _CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], text)
 
 
+def utf8_path(path: Path | str) -> str:
+    """`path` as Parquet and polars can hold it."""
+    text = str(path)
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise UserError(f"{text!a} has a name that is not UTF-8; rename it.") from error
+    return text
+
+
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 

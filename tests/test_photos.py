@@ -5,6 +5,7 @@ import json
 import random
 import struct
 import zlib
+from collections import Counter
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ from PIL import Image, ImageDraw, ImageOps
 from pillow_heif import register_heif_opener
 
 from ageest_cli import Estimator, UserError
+from ageest_cli.inference.sources import photo_paths
 
 # For each EXIF orientation, what a camera does to the upright picture before it stores it.
 STORED_AS = {
@@ -312,3 +314,13 @@ def test_babies_and_the_old_are_not_squeezed_toward_30(ageest, data):
     truth, ages = np.array([photos[path] for path in chosen]), table["predicted_age"].to_numpy()
     assert np.nanmedian(ages[truth <= 2]) < 4
     assert np.nanmedian(ages[truth > 70]) > 65
+
+
+@pytest.mark.parametrize(("to_photo", "to_folder"), [("a.jpg", "b"), ("b.jpg", "a")])
+def test_two_links_to_one_photo_give_it_once(to_photo, to_folder, tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    (outside / "x.jpg").touch()
+    (walked := tmp_path / "walked").mkdir()
+    (walked / to_photo).symlink_to(outside / "x.jpg")
+    (walked / to_folder).symlink_to(outside)
+    assert len(list(photo_paths([walked], Counter()))) == 1

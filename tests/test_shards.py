@@ -1,5 +1,6 @@
 """Shards cover a job once, and `merge` gives the whole back."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -88,6 +89,25 @@ def test_predicts_shards_join_whatever_their_formats(ageest, photos, tmp_path):
     whole = pl.read_parquet(tmp_path / "whole.parquet")
     assert pl.read_parquet(ageest("merge", *files[::-1]).stdout)[whole.columns].equals(whole)
     assert "(1/3)" in ageest("merge", files[0], files[2], code=1).stderr
+
+
+def test_a_name_that_is_not_utf8_merges_as_text(tmp_path):
+    names = ["/mu\udcf1oz", "/\U0001f4f1", "/a\\udcf1", "/b\\\udcf1"]
+    (file := tmp_path / "a.jsonl").write_text(
+        "".join(f"{json.dumps({'path': n})}\n" for n in names)
+    )
+    wanted = [r"/mu\udcf1oz", "/\U0001f4f1", r"/a\udcf1", r"/b\\udcf1"]
+    assert merge([file]).collect()["path"].to_list() == wanted
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.parquet"])
+def test_a_folder_whose_name_is_not_utf8_is_named_as_the_cause(name, tmp_path):
+    (folder := tmp_path / "mu\udcf1oz").mkdir()
+    table = job(1).drop("crop").collect()
+    with (folder / name).open("wb") as file:
+        (table.write_ndjson if name.endswith("jsonl") else table.write_parquet)(file)
+    with pytest.raises(UserError, match="not UTF-8; rename it"):
+        merge([folder / name])
 
 
 @pytest.mark.parametrize(

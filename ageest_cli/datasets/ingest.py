@@ -17,7 +17,7 @@ from ageest_cli.datasets.vocabulary import SPLITS
 from ageest_cli.errors import UsageError, UserError
 from ageest_cli.manifest.columns import DTYPES, IS_LABELLED
 from ageest_cli.progress import Note
-from ageest_cli.streams import input_name, seekable_input
+from ageest_cli.streams import input_name, seekable_input, utf8_path
 
 TABLE, AGE_FOLDERS = "table", "age-folders"
 _OWN_LAYOUTS = {
@@ -107,7 +107,7 @@ def _the_table(folder: Folder) -> Path:
 
 def _collect(rows: Iterable[Row]) -> pl.DataFrame:
     """The rows with the manifest's types. They are taken in batches, since dicts are bulky."""
-    rows = (row | {"path": _path_as_text(row["path"])} for row in rows)
+    rows = (row | {"path": utf8_path(os.path.normpath(row["path"]))} for row in rows)
     parts = [pl.DataFrame(schema={name: DTYPES[name] for name in _FIRST_COLUMNS})]
     while batch := list(islice(rows, _ROWS_AT_A_TIME)):
         parts.append(pl.from_dicts(batch, infer_schema_length=None))
@@ -117,15 +117,6 @@ def _collect(rows: Iterable[Row]) -> pl.DataFrame:
     manifest = manifest.cast({name: DTYPES[name] for name in manifest.columns if name in DTYPES})
     known = [name for name in HEADERS if name in manifest.columns]
     return manifest[list(dict.fromkeys([*_FIRST_COLUMNS, *known, *manifest.columns]))]
-
-
-def _path_as_text(path: Path) -> str:
-    text = os.path.normpath(path)
-    try:
-        text.encode()
-    except UnicodeEncodeError as error:
-        raise UserError(f"{text!a} has a name that is not UTF-8; rename it.") from error
-    return text
 
 
 def _summary(manifest: pl.DataFrame, folder: Folder, layout: str) -> Iterable[str]:

@@ -17,6 +17,7 @@ from ageest_cli.runtime.session import Session
 from ageest_cli.schema import Framing
 
 MAX_FACES = 2000
+ALSO_SMALLER = 0.75  # of the smallest face asked for, as sides are only estimates
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ class Detector(ABC):
 
         With `turns`, more is tried on a photo that shows no clear face, in case it is turned.
         """
-        faces = self._find(photo, min_face, turns)
+        found = self._find(photo, min_face, turns)
+        faces = (face for face in found if face.side >= ALSO_SMALLER * min_face)
         return [_detection(face) for face in sorted(faces, key=attrgetter("side"), reverse=True)]
 
     def refine(self, photo: Photo, faces: Sequence[Detection]) -> list[Detection | None]:

@@ -15,7 +15,7 @@ from functools import partial
 import numpy as np
 
 from ageest_cli.faces.decode import Photo
-from ageest_cli.faces.detect import Detector, look, with_face
+from ageest_cli.faces.detect import ALSO_SMALLER, Detector, look, with_face
 from ageest_cli.faces.windows import Proposals, Window
 from ageest_cli.runtime.session import Session
 
@@ -29,7 +29,6 @@ MARGIN = 1.25  # the marker sees this many sides of a face
 _BLOCK = 2 * CELL  # the finder takes multiples of this
 _TILE = 40 * _BLOCK
 _LEVELS_APART = 4
-_ALSO_SMALLER = 0.7  # of the smallest face asked for, as sides are only estimates
 
 # Thresholds are logits.
 _WORTH_A_LOOK, _WORTH_A_LOOK_IF_TINY = -1.5, -1.0
@@ -93,7 +92,7 @@ class OnePass(Detector):
             window
             for tile in _tiles(photo, min_face)
             for window in self._windows(photo, *tile)
-            if window.side > _ALSO_SMALLER * min_face
+            if window.side > ALSO_SMALLER * min_face
             and (window.side > tiny or window.logit > _WORTH_A_LOOK_IF_TINY)
         ]
         windows.sort(key=lambda window: -window.logit)
@@ -170,7 +169,7 @@ def _distinct(windows: list[Window]) -> list[Window]:
 def _tiles(photo: Photo, min_face: float) -> Iterator[tuple[complex, float, tuple[int, int]]]:
     """What the finder is shown: each piece's corner, the photo's pixels to one of its own, size."""
     step, shorter = min_face / SMALLEST_FOUND, min(photo.width, photo.height)
-    has_room = shorter >= _ALSO_SMALLER * min_face
+    has_room = shorter >= ALSO_SMALLER * min_face
     while has_room:
         for top, height in _spans(photo.height / step):
             for left, width in _spans(photo.width / step):

@@ -92,9 +92,9 @@ def _is_photo(path: Path) -> bool:
 
 
 def _is_second_way(path: Path, root: Path, followed: set[Path]) -> bool:
-    """Whether `path` is a link to something that the walk reaches anyway."""
+    """Whether the walk reaches `path` in another way, which takes a link."""
     if not os.path.islink(path) or not os.path.exists(path):  # noqa: PTH110, PTH114
-        return False
+        return bool(followed) and Path(os.path.realpath(path)) in followed
     target = path.resolve()
     within = target.is_relative_to(root) and "/." not in f"/{target.relative_to(root)}"
     if within or root.is_relative_to(target) or followed & {target, *target.parents}:

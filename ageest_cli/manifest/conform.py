@@ -8,6 +8,7 @@ import polars as pl
 from ageest_cli.errors import UserError
 from ageest_cli.manifest.columns import ALL_DTYPES, with_known_columns
 from ageest_cli.schema import OLDEST_PERSON, Split, Status
+from ageest_cli.streams import utf8_path
 
 _LENGTHS = {"box": 4, "landmarks": 10, "crop_transform": 6}
 _IS_ANCHORED = r"^([/\\]|[A-Za-z]:[/\\]|-$)"  # absolute, or a photo from standard input
@@ -48,7 +49,7 @@ def conform(table: pl.LazyFrame, name: str, folder: Path) -> pl.LazyFrame:
     )
     if "path" in schema:
         path = pl.col("path")
-        resolved = pl.lit(f"{folder}/") + path.str.strip_prefix("./")
+        resolved = pl.lit(f"{utf8_path(folder)}/") + path.str.strip_prefix("./")
         table = table.with_columns(
             pl.when(path.str.contains(_IS_ANCHORED)).then(path).otherwise(resolved)
         )

@@ -8,7 +8,7 @@ import polars as pl
 
 from ageest_cli.errors import UserError
 from ageest_cli.manifest.probe import probe, scan
-from ageest_cli.streams import STANDARD_STREAM, input_name, seekable_input
+from ageest_cli.streams import STANDARD_STREAM, input_name, seekable_input, utf8_path
 
 BATCH_ROWS = 256
 
@@ -30,6 +30,7 @@ def read_each(sources: Sequence[Path]) -> list[pl.LazyFrame]:
     files, names = list(map(seekable_input, sources)), list(map(input_name, sources))
     for file, name in zip(files, names, strict=True):
         _require_one_parquet_file(file, name)
+        utf8_path(file.resolve())
     if files:
         probe(files, names)
     return list(map(scan, files, names, map(folder_of, sources)))

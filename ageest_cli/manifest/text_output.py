@@ -1,6 +1,7 @@
 """Reading back the JSON Lines and CSV that `predict` and `merge` write."""
 
 import csv
+import re
 import tempfile
 from pathlib import Path
 from typing import TextIO, cast
@@ -15,6 +16,9 @@ from ageest_cli.manifest.read import batches, folder_of
 from ageest_cli.manifest.write import spool
 from ageest_cli.streams import input_name, scratch_folder, seekable_input
 
+# JSON's escapes of a backslash and of a surrogate pair, or else the start of a lone surrogate's.
+_ESCAPE = re.compile(rb"\\\\|\\ud[89ab]..\\udc|(\\udc)", re.IGNORECASE)
+
 
 def is_text_output(source: Path) -> bool:
     if source.suffix.lower() in (".jsonl", ".ndjson", ".csv"):
@@ -28,8 +32,7 @@ def read_text_output(source: Path) -> pl.LazyFrame:
     with file.open("rb") as opened:
         start = opened.read(1)
     try:
-        if start not in (b"", b"{"):
-            file = _csv_as_jsonl(file)
+        file = _with_names_spelled_out(file) if start in (b"", b"{") else _csv_as_jsonl(file)
         if not file.stat().st_size:
             return pl.LazyFrame()
         with file.open("rb") as lines:
@@ -42,6 +45,17 @@ def read_text_output(source: Path) -> pl.LazyFrame:
     table = conform(table, input_name(source), folder_of(source))
     check_rows(table, input_name(source))
     return table
+
+
+def _with_names_spelled_out(path: Path) -> Path:
+    """polars refuses the lone surrogates of a name that isn't UTF-8; make them text, as in CSV."""
+    with (
+        path.open("rb") as lines,
+        tempfile.NamedTemporaryFile(dir=scratch_folder(), delete=False) as copy,
+    ):
+        for line in lines:
+            copy.write(_ESCAPE.sub(lambda found: b"\\" * bool(found[1]) + found[0], line))
+    return Path(copy.name)
 
 
 def _csv_as_jsonl(path: Path) -> Path:
