@@ -84,6 +84,16 @@ def test_an_age_settles_near_that_of_the_stills(estimator, head):
     assert 0.5 < faces[-1].p_over[18] <= 1
 
 
+# Ages that deviate by 3 years need (3 / 0.35)² = 73.5 frames for a standard error of 0.35.
+@pytest.mark.parametrize(("swing", "frames"), [(1, 30), (3, 74), (10, 120)])
+def test_a_wavering_age_settles_later(head, monkeypatch, swing, frames):
+    estimator, ages = Estimator.load(detect=False), itertools.cycle([30 - swing, 30 + swing])
+    _, probabilities = estimator.model.run(np.zeros((1, 128, 128, 3), np.uint8))
+    monkeypatch.setattr(estimator.model, "run", lambda _: ([next(ages)], probabilities))
+    faces = [view.faces[0] for view in Tracker(estimator).follow([head] * 130)]
+    assert [face.settled for face in faces] == [False] * (frames - 1) + [True] * (131 - frames)
+
+
 def test_a_track_outlasts_a_blink_and_ends_after_a_second(estimator, head):
     tracker, here = Tracker(estimator), alone(head, 0)
     shown = {0: here, 0.1: EMPTY, 0.6: here, 0.7: EMPTY, 1.7: EMPTY, 2: here}

@@ -20,8 +20,10 @@ from ageest_cli.schema import Framing
 
 SEARCH_SECONDS = 0.25  # between searches of the whole frame
 LINGER_SECONDS = 1.0  # how long a track waits for its face to come back
-SETTLED_AFTER = 30  # estimates; from then on a track is estimated only at each search
 
+# A settled track is estimated only at each search.
+_FEWEST_TO_SETTLE, _MOST_TO_SETTLE = 30, 120  # estimates
+_STEADY = 0.35  # years: the standard error of their mean
 _YOUNG_FRAMES = 5
 _SURE = 0.99
 # Correlations of looks: two people's is typically 0.2, and one's in successive frames over 0.9.
@@ -180,11 +182,8 @@ class _Track:
         self.columns: Row = {}
         self.mean = np.zeros(1)  # of the age, followed by the probability of each year
         self._last_look = self._usual_look = look
-        self._estimates, self._weight = 0, 0.0
-
-    @property
-    def settled(self) -> bool:
-        return self._estimates >= SETTLED_AFTER
+        self.settled = False
+        self._estimates, self._weight, self._mean_square = 0, 0.0, 0.0
 
     def can_reach(self, face: Detection, time: float) -> bool:
         (before, side), (now, _) = _place(self.face), _place(face)
@@ -203,7 +202,11 @@ class _Track:
         weight = _place(self.face)[1] ** 2
         self._estimates += 1
         self._weight += weight
-        self.mean = self.mean + (np.append(age, probabilities) - self.mean) * weight / self._weight
+        share = weight / self._weight
+        self.mean = self.mean + (np.append(age, probabilities) - self.mean) * share
+        self._mean_square += (float(age) ** 2 - self._mean_square) * share
+        needed = (self._mean_square - float(self.mean[0]) ** 2) / _STEADY**2
+        self.settled |= self._estimates >= min(max(needed, _FEWEST_TO_SETTLE), _MOST_TO_SETTLE)
 
 
 def _place(face: Detection) -> tuple[complex, float]:
