@@ -41,7 +41,7 @@ def test_a_blurred_or_tiny_face_gets_a_wider_interval(data):
 def test_it_scores_fgnet_as_the_model_card_says(ageest, fgnet):
     scores = json.loads(ageest("eval", fgnet, "--json").stdout)
     assert scores["n"] == 1002
-    assert scores["mae"] == pytest.approx(4.36, abs=0.1)
+    assert scores["mae"] == pytest.approx(4.35, abs=0.1)
 
 
 def test_wiki_test_folders_are_held_out_and_the_others_refused(ageest, data):
