@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, Any, BinaryIO
 
 from ageest_cli.errors import UsageError, UserError
 
@@ -48,6 +48,18 @@ def scratch_folder() -> Path:
     return Path(folder)
 
 
+@contextmanager
+def scratch_file(mode: str = "wb", encoding: str | None = None) -> Iterator[IO[Any]]:
+    """A new file in the scratch folder, which stays there once it is written."""
+    with (
+        naming_write_errors(scratch_folder().parent),
+        tempfile.NamedTemporaryFile(
+            mode, encoding=encoding, dir=scratch_folder(), delete=False
+        ) as file,
+    ):
+        yield file
+
+
 def input_name(source: Path) -> str:
     """What a message calls this input."""
     return "standard input" if source == STANDARD_STREAM else str(source)
@@ -71,10 +83,7 @@ def seekable_input(source: Path) -> Path:
 
 
 def _spool(pipe: BinaryIO, source: Path) -> Path:
-    with (
-        naming_write_errors(scratch_folder().parent),
-        tempfile.NamedTemporaryFile(dir=scratch_folder(), delete=False) as copy,
-    ):
+    with scratch_file() as copy:
         shutil.copyfileobj(pipe, copy)
         if not copy.tell():
             raise UserError(

@@ -2,7 +2,6 @@
 
 import csv
 import re
-import tempfile
 from pathlib import Path
 from typing import TextIO, cast
 
@@ -14,7 +13,7 @@ from ageest_cli.inference.formats import SPREAD, read_csv, write_jsonl
 from ageest_cli.manifest.conform import check_rows, conform
 from ageest_cli.manifest.read import batches, folder_of
 from ageest_cli.manifest.write import spool
-from ageest_cli.streams import input_name, scratch_folder, seekable_input
+from ageest_cli.streams import input_name, scratch_file, seekable_input
 
 # JSON's escapes of a backslash and of a surrogate pair, or else the start of a lone surrogate's.
 _ESCAPE = re.compile(rb"\\\\|\\ud[89ab]..\\udc|(\\udc)", re.IGNORECASE)
@@ -49,22 +48,14 @@ def read_text_output(source: Path) -> pl.LazyFrame:
 
 def _with_names_spelled_out(path: Path) -> Path:
     """polars refuses the lone surrogates of a name that isn't UTF-8; make them text, as in CSV."""
-    with (
-        path.open("rb") as lines,
-        tempfile.NamedTemporaryFile(dir=scratch_folder(), delete=False) as copy,
-    ):
+    with path.open("rb") as lines, scratch_file() as copy:
         for line in lines:
             copy.write(_ESCAPE.sub(lambda found: b"\\" * bool(found[1]) + found[0], line))
     return Path(copy.name)
 
 
 def _csv_as_jsonl(path: Path) -> Path:
-    with (
-        path.open(encoding="utf-8-sig", newline="") as file,
-        tempfile.NamedTemporaryFile(
-            "w", encoding="utf-8", dir=scratch_folder(), delete=False
-        ) as copy,
-    ):
+    with path.open(encoding="utf-8-sig", newline="") as file, scratch_file("w", "utf-8") as copy:
         whole = {part: name for name, parts in SPREAD.items() for part in parts}
         names = [whole.get(name, name) for name in next(csv.reader(file))]
         file.seek(0)
