@@ -50,7 +50,9 @@ def _with_names_spelled_out(path: Path) -> Path:
     """polars refuses the lone surrogates of a name that isn't UTF-8; make them text, as in CSV."""
     with path.open("rb") as lines, scratch_file() as copy:
         for line in lines:
-            copy.write(_ESCAPE.sub(lambda found: b"\\" * bool(found[1]) + found[0], line))
+            if b"\\" in line:  # far quicker than the pattern, and seldom true
+                line = _ESCAPE.sub(lambda found: b"\\" * bool(found[1]) + found[0], line)
+            copy.write(line)
     return Path(copy.name)
 
 
